@@ -1,0 +1,135 @@
+"""Chooses which checks of an entry to run, and runs one. A check is one case in one mode."""
+
+import dataclasses
+import traceback
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from conformance import compare, observe, repro, store
+from conformance.store import Record
+
+MODES = ("eager", "grad", "compile", "inplace", "out", "method", "meta", "errors")
+# OpInfo's samples and error inputs, dtypes that PyTorch refuses, generated edge cases, and cases written one by one.
+GROUPS = ("sample", "error", "refusal", "edge", "written")
+DTYPES = ("float32", "float64", "int64", "bool", "bfloat16", "float16", "complex64")
+# The dtype label of a case that belongs to no one dtype, which every dtype filter keeps.
+ANY = "any"
+
+Item = TypeVar("Item")
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    reference: Path = store.COMMITTED
+    library: str = "tshim"
+    device: str = "cpu"
+    modes: Sequence[str] = MODES
+    dtypes: Sequence[str] = ()
+    groups: Sequence[str] = GROUPS
+    case_ids: Sequence[str] = ()
+    max_samples: int = 0
+    max_failures: int = 0
+    slice_only: bool = False
+    strides: bool = True
+    tracebacks: bool = False
+
+
+class Check(NamedTuple):
+    mode: str
+    case: Record
+    in_slice: bool = False
+
+
+class Result(NamedTuple):
+    entry: str
+    mode: str
+    dtype: str
+    group: str
+    case_id: str
+    in_slice: bool = False
+    kind: str = ""
+    detail: str = ""
+    repro: str = ""
+
+
+def spread(items: Sequence[Item], count: int) -> list[Item]:
+    """Up to `count` items at even steps, or all of them when it is 0."""
+    if not count or len(items) <= count:
+        return list(items)
+    return [items[(2 * step + 1) * len(items) // (2 * count)] for step in range(count)]
+
+
+def variant_of(case: Record, variant: Record) -> Record:
+    """The case as a variant spells it. What the variant does not replace is inherited."""
+    return {**case, **variant, "inputs": {**case["inputs"], **variant.get("inputs", {})}}
+
+
+def checks_of(case: Record) -> list[Check]:
+    if "raises" in case["outcome"]:
+        return [Check("errors", case)]
+    return [Check("eager", case), *(Check(v["mode"], variant_of(case, v)) for v in case["variants"])]
+
+
+def plan(entry: Record, options: Options) -> list[Check]:
+    sliced = _slice(entry)
+    kept: dict[tuple[str, str, str], list[Check]] = {}
+    for case in entry["cases"]:
+        if case["group"] not in options.groups or (options.case_ids and case["id"] not in options.case_ids):
+            continue
+        if options.dtypes and case["dtype"] not in (*options.dtypes, ANY):
+            continue
+        for check in checks_of(case):
+            in_slice = (case["id"], check.mode) in sliced
+            if check.mode in options.modes and (in_slice or not options.slice_only):
+                kept.setdefault((check.mode, case["dtype"], case["group"]), []).append(
+                    check._replace(in_slice=in_slice)
+                )
+    chosen = []
+    for (_, _, group), checks in sorted(kept.items(), key=lambda item: MODES.index(item[0][0])):
+        chosen += spread(checks, options.max_samples if group == "sample" else 0)
+    return chosen
+
+
+def _slice(entry: Record) -> set[tuple[str, str]]:
+    """The checks that `make test` can afford: few new shapes, since each one costs a compilation."""
+    turn = zlib.crc32(entry["name"].encode())
+    chosen = set()
+    for case in entry["cases"]:
+        if case["group"] in ("written", "error", "refusal") or case.get("typical"):
+            modes = {check.mode for check in checks_of(case)}
+            rotated = sorted(modes - {"eager", "grad", "errors", "meta"})
+            modes -= set(rotated)
+            if case.get("compiled"):
+                modes.add("compile")
+            if rotated and case["group"] == "sample":
+                modes.add(rotated[turn % len(rotated)])
+            chosen |= {(case["id"], mode) for mode in modes}
+    return chosen
+
+
+def blank_result(entry: Record, check: Check) -> Result:
+    return Result(entry["name"], check.mode, check.case["dtype"], check.case["group"], check.case["id"], check.in_slice)
+
+
+def run_check(torch: Any, entry: Record, check: Check, options: Options) -> Result:
+    mode, case, _ = check
+    trace = ""
+    try:
+        try:
+            found = observe.observe(torch, entry["name"], case, mode, options.device)
+        except Exception as error:
+            trace = "\n" + traceback.format_exc() if options.tracebacks else ""
+            if isinstance(error, observe.CallRaised):
+                compare.judge_error(error.error, case["outcome"])
+            else:
+                compare.judge_error(error, {}, " (outside the call)")
+        else:
+            # Only the CPU draws from PyTorch's random streams.
+            values = options.device == "cpu" or not case.get("random")
+            compare.judge(entry, case, mode, found, values, options.strides)
+    except compare.Mismatch as mismatch:
+        source = repro.source(entry["name"], case, mode, options.library, options.device, options.reference)
+        return blank_result(entry, check)._replace(kind=mismatch.kind, detail=f"{mismatch}{trace}", repro=source)
+    return blank_result(entry, check)

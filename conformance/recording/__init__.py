@@ -1,0 +1,1 @@
+"""The half of the suite that needs real PyTorch."""

@@ -1,0 +1,176 @@
+"""Records a reference, entry by entry."""
+
+import math
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_leaves
+
+from conformance import checks, store
+from conformance.families import family_of
+from conformance.recording import edges, measure, opinfo, written
+from conformance.recording.draft import Draft
+from conformance.store import Record
+
+# Sizes are elements over all of a call's tensors.
+_LARGEST = 300_000
+_SMALL = 400
+# Samples for each dtype in the committed reference, and how many of a sweep's get every other spelling.
+_COMMITTED_SAMPLES, _COMMITTED_SAMPLES_OF_OTHER_DTYPES = 6, 1
+_RESPELLED_SAMPLES = 8
+
+
+def record(folder: Path, ops: list[str], families: list[str], dtypes: Sequence[str], seed: int, sweep: bool) -> None:
+    """A sweep keeps every sample. Otherwise a few small ones are kept, so that the folder can be committed."""
+    warnings.simplefilter("ignore")
+    # The order of a parallel sum depends on the number of threads.
+    torch.set_num_threads(1)
+    by_hand = written.drafts()
+    everything = sorted({*opinfo.ENTRIES, *by_hand})
+    names = [n for n in everything if store.matches(n, ops) and (not families or family_of(n) in families)]
+    if not names:
+        raise store.BadReference("No entry matches the filters.")
+    manifest = {
+        "torch": torch.__version__,
+        "seed": seed,
+        "sweep": sweep,
+        "dtypes": list(dtypes),
+        "left_out": opinfo.LEFT_OUT,
+    }
+    if names == everything:
+        for name, path in (store.find_entries(folder) if (folder / "manifest.json").exists() else {}).items():
+            if name not in names or path.parent.name != family_of(name):
+                path.unlink()
+    if names == everything or not (folder / "manifest.json").exists():
+        store.write_manifest(folder, manifest)
+    for position, name in enumerate(names, 1):
+        entry: Record = {"name": name, "family": family_of(name), "too_large": 0}
+        entry["elementwise"] = entry["family"] in ("pointwise", "special") or opinfo.is_unary(name)
+        try:
+            cases = list(_opinfo_cases(entry, dtypes, seed, sweep)) if name in opinfo.ENTRIES else []
+        except Exception:
+            import traceback
+
+            print("TMPFAIL", name, traceback.format_exc()[-700:])
+            continue
+        cases += [measure.measure(entry, measure.encode(d, "written", checks.ANY)) for d in by_hand.get(name, [])]
+        cases = list({case["id"]: case for case in cases}.values())
+        store.write_entry(folder, {**entry, "schemas": _schemas(cases), "cases": cases})
+        print(f"{position}/{len(names)} {name}: {len(cases)} cases", file=sys.stderr)
+
+
+def _opinfo_cases(entry: Record, dtypes: Sequence[str], seed: int, sweep: bool) -> Iterator[Record]:
+    name, op = entry["name"], opinfo.ENTRIES[entry["name"]]
+    spellings = opinfo.spellings(op)
+    main_dtype = next((dtype for dtype in dtypes if opinfo.supports(op, dtype)), None)
+    for dtype in dtypes:
+        if not opinfo.supports(op, dtype):
+            yield from _refusal(entry, op, dtype, seed)
+            continue
+        drawn = _samples(op, dtype, seed)
+        drafts = [draft for draft in drawn if _size(draft) <= _LARGEST]
+        entry["too_large"] += len(drawn) - len(drafts)
+        if not drafts:
+            continue
+        typical = _typical(drafts)
+        if dtype == main_dtype:
+            typical.marks["typical"] = True
+        if not sweep:
+            count = _COMMITTED_SAMPLES if dtype == main_dtype else _COMMITTED_SAMPLES_OF_OTHER_DTYPES
+            others = [draft for draft in drafts if draft is not typical and _size(draft) <= _SMALL]
+            drafts = [typical, *(checks.spread(others, count - 1) if count > 1 else [])]
+        respelled = {id(draft) for draft in [typical, *checks.spread(drafts, _RESPELLED_SAMPLES)]}
+        for draft in drafts:
+            yield measure.measure(
+                entry, measure.encode(draft, "sample", dtype), spellings if id(draft) in respelled else ()
+            )
+        for draft in edges.generate(name, op, dtype, typical):
+            case = measure.measure(entry, measure.encode(draft, "edge", dtype))
+            # A TypeError says that the rule does not fit this operator's signature.
+            if case["outcome"].get("raises") != "TypeError":
+                yield case
+    for draft in opinfo.error_inputs(op, seed):
+        yield measure.measure(entry, measure.encode(draft, "error", checks.ANY))
+
+
+def _samples(op: Any, dtype: str, seed: int) -> list[Draft]:
+    """OpInfo's samples. Asked for gradients, it marks the differentiable tensors and may draw other samples."""
+    plain = opinfo.samples(op, dtype, seed)
+    if not opinfo.differentiable(op, dtype):
+        # Such an operator still has to say whether its result requires a gradient.
+        if plain and not op.supports_autograd and dtype == "float32":
+            draft = _typical(plain)
+            draft.args = [x.detach().requires_grad_() if _is_float(x) else x for x in draft.args]
+        return plain
+    drafts = [*plain, *opinfo.samples(op, dtype, seed, requires_grad=True)]
+    return list(
+        {measure.encode(d, "sample", dtype)["id"] if _size(d) <= _LARGEST else _size(d): d for d in drafts}.values()
+    )
+
+
+def _is_float(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and value.is_floating_point()
+
+
+def _refusal(entry: Record, op: Any, dtype: str, seed: int) -> Iterator[Record]:
+    try:
+        drafts = opinfo.samples(op, dtype, seed)
+    except Exception:
+        # The samples are themselves made with operators that refuse the dtype.
+        drafts = opinfo.samples(op, "float32", seed) if opinfo.supports(op, "float32") else []
+        for draft in drafts:
+            draft.args = [x.to(getattr(torch, dtype)) if _is_float(x) else x for x in draft.args]
+    for draft in sorted(drafts, key=_oddness)[:8]:
+        case = measure.encode(draft, "refusal", dtype)
+        case = measure.measure(entry, {**case, "leaves": []})
+        if "raises" in case["outcome"]:
+            yield case
+            return
+
+
+def _tensors(draft: Draft) -> list[Any]:
+    return [leaf for leaf in tree_leaves([list(draft.args), draft.kwargs]) if isinstance(leaf, torch.Tensor)]
+
+
+def _size(draft: Draft) -> int:
+    return sum(max(x.numel(), x.untyped_storage().nbytes() // x.element_size()) for x in _tensors(draft))
+
+
+def _oddness(draft: Draft) -> tuple[bool, bool, bool, float]:
+    """Lowest for a sample that shows the most for its size: not empty, differentiable, and a matrix of a few dozen."""
+    tensors = _tensors(draft)
+    trivial = any(x.numel() == 0 for x in tensors) or all(x.numel() == 1 for x in tensors)
+    distance = abs(math.log((_size(draft) + 1) / 40)) + all(x.ndim < 2 for x in tensors)
+    return trivial, not any(x.requires_grad for x in tensors), _size(draft) > _SMALL, distance
+
+
+def _typical(drafts: list[Draft]) -> Draft:
+    return min(drafts, key=_oddness)
+
+
+def _schemas(cases: list[Record]) -> Record:
+    """For each mode, the schema entries that a call maps to one for one, and those that it reaches among others."""
+    found: dict[str, dict[str, set[str]]] = {}
+    seen = set()
+    for case in cases:
+        for mode, variant, _ in checks.checks_of(case):
+            if mode in ("eager", "inplace", "out", "method") and (key := _overload_key(variant)) not in seen:
+                seen.add(key)
+                names = measure.schemas_reached(variant)
+                found.setdefault(mode, {}).setdefault("alone" if len(names) == 1 else "among", set()).update(names)
+    return {mode: {role: sorted(names) for role, names in roles.items()} for mode, roles in found.items()}
+
+
+def _overload_key(case: Record) -> str:
+    def kind(node: Any) -> Any:
+        return next(iter(node)) if isinstance(node, dict) else node if isinstance(node, (str, bool)) else type(node)
+
+    inputs = case["inputs"]
+    ranks = [len(spec["shape"]) for spec in inputs["tensors"][:1]]
+    return repr(
+        [case["call"], ranks, [kind(a) for a in inputs["args"]], {k: kind(v) for k, v in inputs["kwargs"].items()}]
+    )

@@ -1,0 +1,128 @@
+"""Runs entries, in this process or in workers that may crash or hang without ending the run."""
+
+import contextlib
+import dataclasses
+import importlib
+import multiprocessing
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+from typing import Any
+
+from conformance import checks, compare, repro, store
+from conformance.checks import Options, Result
+
+
+def replay_entry(torch: Any, path: Path, options: Options, start: int = 0, failures: int = 0) -> Iterator[Result]:
+    entry = store.read_entry(path)
+    for check in checks.plan(entry, options)[start:]:
+        if options.max_failures and failures >= options.max_failures:
+            return
+        result = checks.run_check(torch, entry, check, options)
+        failures += bool(result.kind)
+        yield result
+
+
+def replay(paths: Iterable[Path], options: Options, workers: int = 0, timeout: float = 300) -> Iterator[list[Result]]:
+    """The results of each entry, as it finishes. `timeout` is the seconds that a worker may spend on one check."""
+    if not workers:
+        torch = importlib.import_module(options.library)
+        yield from (list(replay_entry(torch, path, options)) for path in paths)
+        return
+    waiting = deque(_Job(path) for path in paths)
+    pool = [_Worker(options) for _ in range(min(workers, len(waiting)))]
+    try:
+        while waiting or any(worker.job for worker in pool):
+            for worker in pool:
+                if waiting and not worker.job:
+                    worker.assign(waiting.popleft())
+            wait([worker.pipe for worker in pool if worker.job], timeout=1)
+            for worker in pool:
+                if worker.job and (finished := worker.collect(timeout)):
+                    yield finished.results
+    finally:
+        for worker in pool:
+            worker.stop()
+
+
+@dataclasses.dataclass
+class _Job:
+    path: Path
+    results: list[Result] = dataclasses.field(default_factory=list)
+
+
+class _Worker:
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.job: _Job | None = None
+        self._start()
+
+    def _start(self) -> None:
+        # A child forked after JAX has computed hangs on its first compilation.
+        context = multiprocessing.get_context("spawn")
+        self.pipe, far_end = context.Pipe()
+        self.process = context.Process(target=_serve, args=(far_end, self.options), daemon=True)
+        self.process.start()
+        far_end.close()
+        self.ready = False
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.process.join()
+        self.pipe.close()
+
+    def assign(self, job: _Job) -> None:
+        self.job, self.heard = job, time.monotonic()
+        # A worker that has died shows as the end of its pipe, in `collect`.
+        with contextlib.suppress(ConnectionError):
+            self.pipe.send((job.path, len(job.results), sum(bool(result.kind) for result in job.results)))
+
+    def collect(self, timeout: float) -> _Job | None:
+        """Takes in what the worker has sent, and returns its job if that is finished."""
+        job = self.job
+        assert job is not None
+        try:
+            while self.pipe.poll():
+                message, self.heard = self.pipe.recv(), time.monotonic()
+                if message == "ready":
+                    self.ready = True
+                elif message == "done":
+                    self.job = None
+                    return job
+                else:
+                    job.results.append(message)
+        except (EOFError, ConnectionError):
+            self.process.join()
+            if not self.ready:
+                raise ImportError(f"A worker could not import {self.options.library}.") from None
+            self._recover(job, f"the worker died with exit code {self.process.exitcode}")
+        if self.ready and time.monotonic() - self.heard > timeout:
+            self._recover(job, f"no answer in {timeout:g} s")
+        return None
+
+    def _recover(self, job: _Job, detail: str) -> None:
+        """Blames the check that was running, and goes on from the next one in a new process."""
+        self.stop()
+        entry, options = store.read_entry(job.path), self.options
+        for check in checks.plan(entry, options)[len(job.results) :][:1]:
+            source = repro.source(
+                entry["name"], check.case, check.mode, options.library, options.device, options.reference
+            )
+            job.results.append(
+                checks.blank_result(entry, check)._replace(kind=compare.CRASHED, detail=detail, repro=source)
+            )
+        self._start()
+        self.assign(job)
+
+
+def _serve(pipe: Connection, options: Options) -> None:
+    torch = importlib.import_module(options.library)
+    pipe.send("ready")
+    with contextlib.suppress(EOFError, KeyboardInterrupt):
+        while True:
+            path, start, failures = pipe.recv()
+            for result in replay_entry(torch, path, options, start, failures):
+                pipe.send(result)
+            pipe.send("done")
