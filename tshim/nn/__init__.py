@@ -1,0 +1,35 @@
+"""Neural network layers, and the tools around them."""
+
+from typing import Any
+
+from tshim.nn.parameter import Parameter
+
+from tshim.nn import functional, init, modules, parameter, utils
+from tshim.nn.buffer import Buffer
+from tshim.nn.modules import *  # noqa: F403
+from tshim.nn.uninitialized import UninitializedBuffer, UninitializedParameter
+
+__all__ = [
+    "Buffer",
+    "Parameter",
+    "UninitializedBuffer",
+    "UninitializedParameter",
+    "factory_kwargs",
+    "functional",
+    "init",
+    "modules",
+    "parameter",
+    "utils",
+]
+__all__ += modules.__all__
+
+
+def factory_kwargs(kwargs: dict[str, Any] | None) -> dict[str, Any]:
+    """Merge device, dtype and memory_format with those nested under the key "factory_kwargs"."""
+    direct = dict(kwargs or {})
+    nested = direct.pop("factory_kwargs", {})
+    if unknown := direct.keys() - {"device", "dtype", "memory_format"}:
+        raise TypeError(f"unexpected kwargs {unknown}")
+    if twice := direct.keys() & nested.keys():
+        raise TypeError(f"{twice} specified twice, in **kwargs and in factory_kwargs")
+    return nested | direct

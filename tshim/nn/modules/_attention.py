@@ -1,0 +1,98 @@
+"""Multi-head attention as a layer."""
+
+from typing import Any
+
+from tshim import Tensor
+from tshim.nn import functional as F
+from tshim.nn import init
+from tshim.nn.modules._common import new_parameter
+from tshim.nn.modules.linear import NonDynamicallyQuantizableLinear
+from tshim.nn.modules.module import Module
+
+
+class MultiheadAttention(Module):
+    """Projects queries, keys and values, attends in several heads, and projects the result."""
+
+    def __init__(
+        self,
+        embed_dim: int,
+        num_heads: int,
+        dropout: float = 0.0,
+        bias: bool = True,
+        add_bias_kv: bool = False,
+        add_zero_attn: bool = False,
+        kdim: int | None = None,
+        vdim: int | None = None,
+        batch_first: bool = False,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        if embed_dim <= 0 or num_heads <= 0:
+            raise ValueError(f"embed_dim and num_heads must be greater than 0, got {embed_dim} and {num_heads}")
+        if embed_dim % num_heads:
+            raise AssertionError(f"embed_dim must be divisible by num_heads, got {embed_dim} and {num_heads}")
+        super().__init__()
+        self.embed_dim, self.num_heads, self.head_dim = embed_dim, num_heads, embed_dim // num_heads
+        self.kdim, self.vdim = (embed_dim if width is None else width for width in (kdim, vdim))
+        self.dropout, self.batch_first, self.add_zero_attn = dropout, batch_first, add_zero_attn
+        self._qkv_same_embed_dim = self.kdim == self.vdim == embed_dim
+
+        def new(*shape: int) -> Any:
+            return new_parameter(*shape, device=device, dtype=dtype)
+
+        packed = self._qkv_same_embed_dim
+        self.register_parameter("in_proj_weight", new(3 * embed_dim, embed_dim) if packed else None)
+        for name, width in (("q", embed_dim), ("k", self.kdim), ("v", self.vdim)):
+            self.register_parameter(f"{name}_proj_weight", None if packed else new(embed_dim, width))
+        self.register_parameter("in_proj_bias", new(3 * embed_dim) if bias else None)
+        self.out_proj = NonDynamicallyQuantizableLinear(embed_dim, embed_dim, bias, device, dtype)
+        self.bias_k, self.bias_v = (new(1, 1, embed_dim) if add_bias_kv else None for _ in "kv")
+        self._reset_parameters()
+
+    def _reset_parameters(self) -> None:
+        for initialise, tensors in (
+            (init.xavier_uniform_, (self.in_proj_weight, self.q_proj_weight, self.k_proj_weight, self.v_proj_weight)),
+            (init.zeros_, (self.in_proj_bias, self.out_proj.bias)),
+            (init.xavier_normal_, (self.bias_k, self.bias_v)),
+        ):
+            for tensor in tensors:
+                if tensor is not None:
+                    initialise(tensor)
+
+    def forward(
+        self,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        key_padding_mask: Tensor | None = None,
+        need_weights: bool = True,
+        attn_mask: Tensor | None = None,
+        average_attn_weights: bool = True,
+        is_causal: bool = False,
+    ) -> tuple[Tensor, Tensor | None]:
+        transpose = self.batch_first and query.dim() == 3
+        if transpose:
+            # Inputs that are one object stay one object, so that they can be projected together.
+            transposed = {id(tensor): tensor.transpose(0, 1) for tensor in (query, key, value)}
+            query, key, value = (transposed[id(tensor)] for tensor in (query, key, value))
+        output, weights = F.multi_head_attention_forward(
+            *(query, key, value, self.embed_dim, self.num_heads),
+            *(self.in_proj_weight, self.in_proj_bias, self.bias_k, self.bias_v, self.add_zero_attn),
+            *(self.dropout, self.out_proj.weight, self.out_proj.bias, self.training),
+            *(key_padding_mask, need_weights, attn_mask),
+            *(not self._qkv_same_embed_dim, self.q_proj_weight, self.k_proj_weight, self.v_proj_weight),
+            average_attn_weights=average_attn_weights,
+            is_causal=is_causal,
+        )
+        return output.transpose(0, 1) if transpose else output, weights
+
+    def merge_masks(
+        self, attn_mask: Tensor | None, key_padding_mask: Tensor | None, query: Tensor
+    ) -> tuple[Tensor | None, int | None]:
+        """Combine self-attention's masks, and say what came out: 1 for a padding mask, 2 for (N, heads, L, L)."""
+        if attn_mask is None:
+            return key_padding_mask, None if key_padding_mask is None else 1
+        batch, length, _ = query.shape
+        merged = attn_mask.view(batch if attn_mask.dim() == 3 else 1, -1, length, length)
+        merged = merged.expand(batch, self.num_heads, length, length)
+        return merged if key_padding_mask is None else merged + key_padding_mask.view(batch, 1, 1, length), 2

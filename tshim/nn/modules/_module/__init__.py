@@ -1,0 +1,1 @@
+"""The parts of `Module`, one job to a file. `tshim.nn.modules.module` joins them."""

@@ -1,0 +1,55 @@
+"""`Module`, assembled from the parts in `_module`."""
+
+from tshim.nn.modules._module.calling import Calling, _forward_unimplemented  # noqa: F401
+from tshim.nn.modules._module.conversion import Conversion
+from tshim.nn.modules._module.global_hooks import (  # noqa: F401
+    _global_backward_hooks,
+    _global_backward_pre_hooks,
+    _global_buffer_registration_hooks,
+    _global_forward_hooks,
+    _global_forward_hooks_always_called,
+    _global_forward_hooks_with_kwargs,
+    _global_forward_pre_hooks,
+    _global_module_registration_hooks,
+    _global_parameter_registration_hooks,
+    _has_any_global_hook,
+    register_module_backward_hook,
+    register_module_buffer_registration_hook,
+    register_module_forward_hook,
+    register_module_forward_pre_hook,
+    register_module_full_backward_hook,
+    register_module_full_backward_pre_hook,
+    register_module_module_registration_hook,
+    register_module_parameter_registration_hook,
+)
+from tshim.nn.modules._module.state import _EXTRA_STATE_KEY_SUFFIX, State, _IncompatibleKeys, _WrappedHook  # noqa: F401
+
+
+def _addindent(s_: str, numSpaces: int) -> str:
+    """Indent every line but the first."""
+    return s_.replace("\n", "\n" + " " * numSpaces)
+
+
+def _block(name: str, lines: list[str]) -> str:
+    """Put lines, indented, between `name(` and `)`."""
+    return _addindent("\n".join([f"{name}(", *lines]), 2) + "\n)"
+
+
+class Module(Calling, State, Conversion):
+    """The base of all layers and models: assign parameters and other modules as attributes, and define `forward`."""
+
+    dump_patches = False
+
+    def _get_name(self) -> str:
+        return type(self).__name__
+
+    def extra_repr(self) -> str:
+        """Override to show this module's settings in its repr."""
+        return ""
+
+    def __repr__(self) -> str:
+        settings = self.extra_repr()
+        if not self._modules and "\n" not in settings:
+            return f"{self._get_name()}({settings})"
+        children = [f"({name}): {child!r}" for name, child in self._modules.items()]
+        return _block(self._get_name(), [settings, *children] if settings else children)

@@ -1,0 +1,86 @@
+"""Placeholders for the tensors of lazy modules, which take a shape when the first input arrives."""
+
+from typing import Any
+
+from tshim.nn.parameter import Parameter
+
+import tshim
+from tshim import Tensor
+
+# What can be asked of a tensor, or done to it, without knowing its shape.
+_SHAPELESS = {"__get__", "__set__", "__hash__", "size", "is_complex", "is_floating_point", "get_device", "copy_"}
+_SHAPELESS |= {"to", "cpu", "cuda", "half", "float", "double", "char", "short", "int", "long"}
+
+
+class UninitializedTensorMixin:
+    """Refuses to compute until `materialize` turns the object, in place, into an ordinary tensor."""
+
+    __slots__ = ()
+    cls_to_become: Any
+
+    def materialize(self: Any, shape: Any, device: Any = None, dtype: Any = None) -> None:
+        """Allocate memory of this shape, keeping the placeholder's device and dtype unless given others."""
+        device, dtype = self.device if device is None else device, self.dtype if dtype is None else dtype
+        self.__class__ = self.cls_to_become
+        self.data = tshim.empty(shape, device=device, dtype=dtype)
+
+    @property
+    def shape(self) -> Any:
+        raise RuntimeError("Can't access the shape of an uninitialized parameter or buffer: call the module first")
+
+    def share_memory_(self) -> Any:
+        raise RuntimeError("Can't share memory on an uninitialized parameter or buffer: call the module first")
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}>"
+
+    def __reduce_ex__(self: Any, protocol: Any) -> Any:
+        return type(self), (self.requires_grad, self.device, self.dtype)
+
+    def __deepcopy__(self: Any, memo: dict[int, Any]) -> Any:
+        return memo.setdefault(id(self), type(self)(self.requires_grad, self.device, self.dtype))
+
+    @classmethod
+    def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if getattr(func, "__name__", None) not in _SHAPELESS:
+            raise ValueError(
+                f"Attempted to use an uninitialized parameter in {func}. "
+                "Call the lazy module on a sample batch first, so that it can infer its shapes."
+            )
+        with tshim._C.DisableTorchFunctionSubclass():
+            return func(*args, **(kwargs or {}))
+
+
+class UninitializedParameter(UninitializedTensorMixin, Parameter):
+    """A parameter whose shape is not known yet."""
+
+    __slots__ = ()
+    cls_to_become = Parameter
+
+    def __new__(cls, requires_grad: bool = True, device: Any = None, dtype: Any = None) -> Any:
+        return Tensor._make_subclass(cls, tshim.empty(0, device=device, dtype=dtype), requires_grad)
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        """`__new__` has done everything."""
+
+
+class UninitializedBuffer(UninitializedTensorMixin, Tensor):
+    """A buffer whose shape is not known yet."""
+
+    __slots__ = ()
+    cls_to_become = Tensor
+
+    def __new__(
+        cls, requires_grad: bool = False, device: Any = None, dtype: Any = None, persistent: bool = True
+    ) -> Any:
+        buffer = Tensor._make_subclass(cls, tshim.empty(0, device=device, dtype=dtype), requires_grad)
+        buffer.persistent, buffer._is_buffer = persistent, True
+        return buffer
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        """`__new__` has done everything."""
+
+
+def is_lazy(param: Any) -> bool:
+    """Whether this is a placeholder."""
+    return isinstance(param, UninitializedTensorMixin)
