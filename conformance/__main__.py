@@ -11,7 +11,7 @@ from pathlib import Path
 
 from absl import app, flags
 
-from conformance import checks, compare, known, store, summary, workers
+from conformance import checks, compare, known, report, store, summary, workers
 from conformance.families import FAMILIES
 
 OPS = flags.DEFINE_list("ops", [], "Entries, as names or globs. `@variant` and `nn.functional.` may be left off.")
@@ -100,9 +100,9 @@ def _replay() -> int:
         print(summary.describe_totals(summary.totals(results)))
     print(_verdict(results, failures))
     if REPORT.value:
-        from conformance import report
-
-        report.write(Path(REPORT.value), report.build(results, paths, options, excuses))
+        built = report.build(results, paths, options, excuses)
+        report.write(Path(REPORT.value), built)
+        print(report.describe_schemas(built))
     if UPDATE_KNOWN.value:
         known.write(known.updated(known.read(Path(KNOWN.value)), results), Path(KNOWN.value))
         return 0

@@ -22,7 +22,7 @@ MISSING, RAISED, WRONG, STRIDES, ACCEPTED, CLASS, CRASHED = KINDS = (
 SILENT = (WRONG, STRIDES, ACCEPTED)
 
 # PyTorch refuses a dtype with NotImplementedError too, so an absent operator must not pass as a refusal.
-_ABSENT = re.compile(r"tshim|not implemented yet|has no (definition|kernel|implementation)", re.IGNORECASE)
+_ABSENT = re.compile(r"tshim|is not implemented$")
 
 
 class Mismatch(Exception):

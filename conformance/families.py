@@ -13,13 +13,13 @@ _PATTERNS = {
     "linalg": """linalg.* cholesky* cross det geqrf logdet lu lu_* matrix_exp ormqr pca_lowrank pinverse qr slogdet svd
         svd_lowrank triangular_solve nuclear_norm""",
     "special": "special.* digamma erf erfc erfinv i0 igamma igammac lgamma logit mvlgamma polygamma sinc xlogy",
-    "convolution": """*conv[123]d *conv_t* convolution *pool* *.interpolate *upsample* *.pad constant_pad_nd *_pad[123]d
+    "convolution": """*conv[123]d *conv_t* slow_conv* convolution *pool* *.interpolate *upsample* *.pad constant_pad_nd *_pad[123]d
         *grid_sample* *affine_grid* nn.functional.unfold nn.functional.fold *shuffle""",
-    "nn": """nn.* *softmax* *_norm *_norm_legit _batch_norm_with_update cdist *_loss *lstm* *gru* rnn_* *embedding*""",
+    "nn": """nn.* *softmax* *_norm *_norm_legit _batch_norm_with_update cdist *_loss* batch_norm_* *lstm* *gru* rnn_* *embedding*""",
     "reduction": """all allclose amax amin aminmax any argmax argmin argsort bincount bucketize corrcoef count_nonzero
         cov cummax cummin cumprod cumsum cumulative_trapezoid diff dist equal gradient hash_tensor histc histogram
         histogramdd isin kthvalue logcumsumexp logsumexp max mean median min mode msort nanmean nanmedian nanquantile
-        nansum norm prod quantile renorm searchsorted sort std std_mean sum sum_to_size topk trace trapezoid trapz
+        nansum norm norm_except_dim prod quantile renorm searchsorted sort std std_mean sum sum_to_size topk trace trapezoid trapz
         unique unique_consecutive var var_mean _segment_reduce""",
     "indexing": """__getitem__ __setitem__ _unsafe_masked_* argwhere gather index_* masked_* nonzero nonzero_static put
         repeat_interleave scatter scatter_* take take_along_dim unravel_index""",
@@ -28,14 +28,20 @@ _PATTERNS = {
         item linspace logspace meshgrid movedim narrow new_* ones permute range ravel repeat reshape* resize_* resolve_*
         roll rot90 scalar_tensor select set slice squeeze t tile to transpose tril* triu* unbind unflatten unfold
         unsqueeze vander view* zero_ zeros bfloat16 bool byte cdouble cfloat chalf char double float half int long short
-        is_* type_as""",
+        is_* type_as alias can_cast detach promote_types result_type""",
     "pointwise": "*",
+}
+_EXCEPTIONS = {
+    "max@binary": "pointwise",
+    "min@binary": "pointwise",
+    "frobenius_norm": "reduction",
+    "nn.utils.rnn.pad_sequence": "shape",
 }
 FAMILIES = tuple(sorted(_PATTERNS))
 
 
 def family_of(entry: str) -> str:
-    if entry.endswith("@binary"):
-        return "pointwise"
+    if entry in _EXCEPTIONS:
+        return _EXCEPTIONS[entry]
     name = entry.partition("@")[0]
     return next(family for family, globs in _PATTERNS.items() if any(fnmatchcase(name, g) for g in globs.split()))

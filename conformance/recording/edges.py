@@ -80,6 +80,7 @@ def _binary(call: str, dtype: Any) -> Iterator[Draft]:
             "float32 with a 0-d float64": (_tensor([1, 2, 3], dtype), _tensor(2, torch.float64)),
             "float32 with int64": (_tensor([1, 2, 3], dtype), _tensor([3, 2, 1], torch.int64)),
             "float32 with a Python int": (_tensor([1, 2, 3], dtype, grad=True), 2),
+            "a Python float with float32": (2.5, _tensor([1, 2, 3], dtype, grad=True)),
         }
     else:
         return

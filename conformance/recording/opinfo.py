@@ -134,7 +134,7 @@ def spellings(op: Any) -> list[Record]:
     for name in [op.name, *(alias.name.removeprefix("torch.") for alias in op.aliases)]:
         swap = {"swap": True} if op.name in _SWAPPED else {}
         candidates = [("method", name, {}), ("method", f"Tensor.{name}", swap), ("inplace", f"Tensor.{name}_", swap)]
-        candidates += [("inplace", f"{name}_", {})]
+        candidates += [("inplace", f"{name}_", {}), *([("out", name, {})] if op.supports_out else [])]
         for mode, path, extra in candidates:
             if path != call and exists(path) and callable(calls.resolve(torch, path)):
                 found.append({"mode": mode, "call": path, **extra})

@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_leaves
 
 from conformance import checks, store
 from conformance.families import family_of
-from conformance.recording import edges, measure, opinfo, written
+from conformance.recording import edges, extras, measure, opinfo, written
 from conformance.recording.draft import Draft
 from conformance.store import Record
 
@@ -29,8 +29,10 @@ def record(folder: Path, ops: list[str], families: list[str], dtypes: Sequence[s
     warnings.simplefilter("ignore")
     # The order of a parallel sum depends on the number of threads.
     torch.set_num_threads(1)
-    by_hand = written.drafts()
-    everything = sorted({*opinfo.ENTRIES, *by_hand})
+    one_by_one: dict[str, list[Draft]] = {}
+    for name, draft in [*written.cases(), *extras.cases()]:
+        one_by_one.setdefault(name, []).append(draft)
+    everything = sorted({*opinfo.ENTRIES, *one_by_one})
     names = [n for n in everything if store.matches(n, ops) and (not families or family_of(n) in families)]
     if not names:
         raise store.BadReference("No entry matches the filters.")
@@ -57,7 +59,7 @@ def record(folder: Path, ops: list[str], families: list[str], dtypes: Sequence[s
 
             print("TMPFAIL", name, traceback.format_exc()[-700:])
             continue
-        cases += [measure.measure(entry, measure.encode(d, "written", checks.ANY)) for d in by_hand.get(name, [])]
+        cases += [measure.measure(entry, measure.encode(d, "written", checks.ANY)) for d in one_by_one.get(name, [])]
         cases = list({case["id"]: case for case in cases}.values())
         store.write_entry(folder, {**entry, "schemas": _schemas(cases), "cases": cases})
         print(f"{position}/{len(names)} {name}: {len(cases)} cases", file=sys.stderr)
@@ -89,7 +91,9 @@ def _opinfo_cases(entry: Record, dtypes: Sequence[str], seed: int, sweep: bool) 
                 entry, measure.encode(draft, "sample", dtype), spellings if id(draft) in respelled else ()
             )
         for draft in edges.generate(name, op, dtype, typical):
-            case = measure.measure(entry, measure.encode(draft, "edge", dtype))
+            # OpInfo has few samples with a Python number, and that takes other overloads.
+            scalar = len(draft.args) == 2 and "Python" in draft.marks["note"]
+            case = measure.measure(entry, measure.encode(draft, "edge", dtype), spellings if scalar else ())
             # A TypeError says that the rule does not fit this operator's signature.
             if case["outcome"].get("raises") != "TypeError":
                 yield case
@@ -106,7 +110,9 @@ def _samples(op: Any, dtype: str, seed: int) -> list[Draft]:
             draft = _typical(plain)
             draft.args = [x.detach().requires_grad_() if _is_float(x) else x for x in draft.args]
         return plain
-    drafts = [*plain, *opinfo.samples(op, dtype, seed, requires_grad=True)]
+    marked = opinfo.samples(op, dtype, seed, requires_grad=True)
+    # A factory's samples come again with `requires_grad=True` as an argument. One of those is enough.
+    drafts = [*plain, *marked[:1], *(d for d in marked if any(x.requires_grad for x in _tensors(d)))]
     return list(
         {measure.encode(d, "sample", dtype)["id"] if _size(d) <= _LARGEST else _size(d): d for d in drafts}.values()
     )

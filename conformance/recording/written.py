@@ -183,9 +183,5 @@ def _streams() -> list[tuple[str, Draft]]:
     ]
 
 
-def drafts() -> dict[str, list[Draft]]:
-    found: dict[str, list[Draft]] = {}
-    for section in (_values, _indexing, _promotion, _gradients, _defaults, _rewrites, _streams):
-        for entry, draft in section():
-            found.setdefault(entry, []).append(draft)
-    return found
+def cases() -> list[tuple[str, Draft]]:
+    return [*_values(), *_indexing(), *_promotion(), *_gradients(), *_defaults(), *_rewrites(), *_streams()]

@@ -119,8 +119,10 @@ def _contents(tensor: Any, indent: int) -> str:
         shown = shown.astype(np.complex128)
         element = _Complexes(shown)
     elif tensor.dtype.is_floating_point:
-        with np.errstate(invalid="ignore"):  # widening a signalling NaN sets the flag
+        with np.errstate(invalid="ignore", over="ignore"):
             shown = shown.astype(np.float64)
+            if "float8" in str(tensor.dtype):  # PyTorch prints these through float16, whose range e8m0 exceeds
+                shown = shown.astype(np.float16).astype(np.float64)
         element = _Reals(shown)
     else:
         element = _Integers(shown)
@@ -160,6 +162,8 @@ def format_tensor(tensor: Any) -> str:
         name_dtype = tensor.dtype != get_default_dtype()
     else:
         contents = _contents(tensor, len(prefix))
+        if not PRINT_OPTS.edgeitems:
+            suffixes.append(f"size={shape}")
         name_dtype = not _dtype_is_evident(tensor.dtype)
     if name_dtype:
         suffixes.append(f"dtype={tensor.dtype}")

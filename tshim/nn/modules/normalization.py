@@ -120,8 +120,16 @@ class CrossMapLRN2d(Module):
     def forward(self, input: Tensor) -> Tensor:
         if input.dim() != 4:
             raise ValueError(f"CrossMapLRN2d: Expected input to be 4D, got {input.dim()}D")
-        # An even size loses a channel, so that the window stays centred.
-        window = (self.size - 1) // 2 * 2 + 1
-        return F.local_response_norm(input, window, self.alpha * window / self.size, self.beta, self.k)
+        squares, reach = input * input * (self.alpha / self.size), (self.size - 1) // 2
+        # Two quirks of PyTorch are matched: channel 0 never leaves the window, and the gradient uses a shifted one.
+        value = _channel_sums(squares.detach(), reach, reach)
+        value[:, reach + 1 :] += squares.detach()[:, :1]
+        ahead = (self.size + 1) // 2
+        slope = _channel_sums(squares, self.size - 1 - ahead, ahead)
+        return input * (self.k + value + (slope - slope.detach())) ** -self.beta
 
     extra_repr = describe("size", "alpha", "beta", "k", bare=1)
+
+
+def _channel_sums(values: Tensor, behind: int, ahead: int) -> Tensor:
+    return F.pad(values, (0, 0, 0, 0, behind, ahead)).unfold(1, behind + ahead + 1, 1).sum(-1)

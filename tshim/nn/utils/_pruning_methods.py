@@ -187,6 +187,10 @@ class L1Unstructured(_ByAmount):
         smallest = t.detach().abs().reshape(-1).topk(self._count(t.numel()), largest=False)
         return _without_entries(default_mask, smallest.indices)
 
+    @classmethod
+    def apply(cls, module: Module, name: str, amount: float, importance_scores: Tensor | None = None) -> BasePruningMethod:  # type: ignore[override]
+        return super().apply(module, name, amount, importance_scores=importance_scores)
+
 
 class RandomStructured(_ByAmount):
     """Prunes random channels."""
@@ -221,6 +225,10 @@ class LnStructured(_ByAmount):
         return _with_channels(
             t, default_mask, dim, tshim.zeros_like(norms, dtype=tshim.bool).index_fill(0, strongest, True)
         )
+
+    @classmethod
+    def apply(cls, module: Module, name: str, amount: float, n: Any, dim: int, importance_scores: Tensor | None = None) -> BasePruningMethod:  # type: ignore[override]
+        return super().apply(module, name, amount, n, dim, importance_scores=importance_scores)
 
 
 class CustomFromMask(BasePruningMethod):

@@ -222,4 +222,4 @@ class CosineAnnealingWarmRestarts(LRScheduler):
         # The periods form a geometric series.
         restarts = int(math.log(epoch / self.T_0 * (self.T_mult - 1) + 1, self.T_mult))
         self.T_i = self.T_0 * self.T_mult**restarts
-        self.T_cur = epoch - (self.T_i - self.T_0) / (self.T_mult - 1)
+        self.T_cur = epoch - (self.T_i - self.T_0) // (self.T_mult - 1)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 from tshim.nn.parameter import Parameter
+from tshim.nn.uninitialized import is_lazy
 
 import tshim
 from tshim import Tensor
@@ -12,6 +13,8 @@ from tshim.nn.modules._module.tree import Tree
 
 def parse_to(*args: Any, **kwargs: Any) -> tuple[Any, Any, bool, Any]:
     """Resolve the three signatures of `to` into (device, dtype, non_blocking, memory_format)."""
+    if "copy" in kwargs:
+        raise RuntimeError("A module's .to() does not accept copy argument: it converts the module in place")
     if "tensor" in kwargs:
         args = (kwargs.pop("tensor"), *args)
     if args and isinstance(args[0], Tensor):
@@ -27,8 +30,19 @@ def parse_to(*args: Any, **kwargs: Any) -> tuple[Any, Any, bool, Any]:
     return to(*args, **kwargs)
 
 
+def _convert_placeholder(placeholder: Any, fn: Callable[[Tensor], Tensor]) -> Any:
+    """A lazy module's tensor has only a device and a dtype to convert."""
+    data = fn(tshim.empty(0, device=placeholder.device, dtype=placeholder.dtype))
+    if (data.device.type == "meta") != (placeholder.device.type == "meta"):
+        return type(placeholder)(placeholder.requires_grad, data.device, data.dtype)
+    placeholder.data = data
+    return placeholder
+
+
 def _convert_parameter(parameter: Parameter, fn: Callable[[Tensor], Tensor]) -> Parameter:
     """Convert in place, so that optimizers and tied weights follow. Crossing to or from meta makes a new object."""
+    if is_lazy(parameter):
+        return _convert_placeholder(parameter, fn)
     grad = parameter.grad
     with tshim.no_grad():
         data, grad_data = fn(parameter), None if grad is None else fn(grad)
@@ -55,7 +69,7 @@ class Conversion(Tree):
                 self._parameters[name] = _convert_parameter(parameter, fn)
         for name, buffer in self._buffers.items():
             if buffer is not None:
-                self._buffers[name] = fn(buffer)
+                self._buffers[name] = _convert_placeholder(buffer, fn) if is_lazy(buffer) else fn(buffer)
         return self
 
     def to(self, *args: Any, **kwargs: Any) -> Self:

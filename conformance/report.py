@@ -1,0 +1,127 @@
+"""Turns a run into a report: the totals, each entry's result, and the status of each ATen schema."""
+
+import importlib
+import json
+import platform
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from conformance import known, store, summary
+from conformance.checks import Options, Result
+from conformance.store import Record
+
+_TEMPLATE = Path(__file__).with_name("report.html")
+_FAILURES_PER_ENTRY = 6
+# The checks that go through the same schemas as the plain call.
+_LIKE_EAGER = ("eager", "grad", "compile", "meta", "errors")
+_KINDS = {
+    "sparse or nested": r"sparse|nested|_csr|_csc|_bsr|_bsc|c?(row|col)_indices|coalesce|^_?(indices|values)(_copy)?$"
+    r"|^(hspmm|smm|sspaddmm)$|to_dense|dense_dim|to_padded",
+    "quantized": r"quant|^q_|qscheme|qparams|int_repr|fbgemm",
+    "backend": r"cudnn|miopen|mkldnn|mps|vulkan|nnpack|overrideable",
+    "backward": r"backward|_jvp",
+    "private": r"^_(?!_)",
+    "public": "",
+}
+
+
+def build(
+    results: list[Result], paths: Mapping[str, Path], options: Options, excuses: Mapping[known.Key, known.Excuse]
+) -> Record:
+    by_entry: dict[str, list[Result]] = defaultdict(list)
+    for result in results:
+        by_entry[result.entry].append(result)
+    entries, reach, too_large = [], {}, {}
+    for name, found in sorted(by_entry.items()):
+        entry = store.read_entry(paths[name])
+        entries.append(_entry_row(entry, found, excuses))
+        reach[name] = entry["schemas"]
+        if entry["too_large"]:
+            too_large[name] = entry["too_large"]
+    table = importlib.import_module("tshim._registry").entries()
+    run = {key: str(value) if isinstance(value, Path) else value for key, value in vars(options).items()}
+    return {
+        "reference": {**store.read_manifest(options.reference), "samples_too_large": too_large},
+        "run": {**run, "reference": options.reference.name, **_versions()},
+        "totals": summary.totals(results),
+        "entries": entries,
+        "schemas": schema_rows(table, reach, by_entry),
+    }
+
+
+def _versions() -> Record:
+    return {"python": platform.python_version(), "jax": metadata.version("jax"), "machine": platform.machine()}
+
+
+def _entry_row(entry: Record, results: list[Result], excuses: Mapping[known.Key, known.Excuse]) -> Record:
+    failures: dict[known.Key, list[Result]] = defaultdict(list)
+    for result in results:
+        if result.kind:
+            failures[known.key_of(result)].append(result)
+    return {
+        "name": entry["name"],
+        "family": entry["family"],
+        "status": "differs" if failures else "matches",
+        "checks": len(results),
+        "failed": sum(map(len, failures.values())),
+        "failures": [
+            {
+                **dict(zip(("mode", "dtype", "kind"), key[1:], strict=True)),
+                "count": len(found),
+                "detail": found[0].detail,
+                "reason": excuses[key].reason if key in excuses else None,
+                "repro": found[0].repro if position < _FAILURES_PER_ENTRY else None,
+            }
+            for position, (key, found) in enumerate(failures.items())
+        ],
+    }
+
+
+def schema_rows(table: Iterable[Any], reach: Mapping[str, Record], results: Mapping[str, list[Result]]) -> list[Record]:
+    """Each schema takes the results of the entries whose calls reach it in PyTorch.
+
+    A call that reaches several counts only for a schema that no call reaches alone, so that a composite's failure is
+    not blamed on each of its parts.
+    """
+    evidence: dict[tuple[str, str], list[Result]] = defaultdict(list)
+    for name, modes in reach.items():
+        for mode, roles in modes.items():
+            found = [r for r in results[name] if r.mode in (_LIKE_EAGER if mode == "eager" else (mode,))]
+            for role, schemas in roles.items():
+                for schema in schemas:
+                    evidence[schema, role] += found
+    rows = []
+    for schema in table:
+        found = evidence[schema.name, "alone"] or evidence[schema.name, "among"]
+        failed = sum(bool(result.kind) for result in found)
+        tested = "differs" if failed else "matches" if found else "untested"
+        rows.append(
+            {
+                "name": schema.name,
+                "schema": schema.text,
+                "kind": next(kind for kind, pattern in _KINDS.items() if re.search(pattern, schema.base)),
+                "status": tested if schema.implemented else "not implemented",
+                "checks": len(found),
+                "failed": failed,
+                "entries": sorted({result.entry for result in found}),
+            }
+        )
+    return rows
+
+
+def write(folder: Path, report: Record) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "report.json").write_text(json.dumps(report, indent=1) + "\n", encoding="utf-8")
+    # An error message could otherwise close the script element that holds the data.
+    data = json.dumps(report, separators=(",", ":")).replace("<", "\\u003c")
+    page = _TEMPLATE.read_text(encoding="utf-8").replace("__REPORT__", data)
+    (folder / "report.html").write_text(page, encoding="utf-8")
+
+
+def describe_schemas(report: Record) -> str:
+    counts = Counter(row["status"] for row in report["schemas"])
+    return f"{len(report['schemas'])} schemas: " + ", ".join(f"{n} {status}" for status, n in counts.most_common())

@@ -1,0 +1,152 @@
+"""The parts of the conformance suite that need no tensor library."""
+
+import copy
+
+import numpy as np
+import pytest
+
+from conformance import checks, compare, known, store, tolerances
+from conformance.checks import Options, Result
+
+
+def entry_named(name):
+    return store.read_entry(store.find_entries(store.COMMITTED, [name])[name])
+
+
+def typical(name):
+    entry = entry_named(name)
+    case = next(case for case in entry["cases"] if case.get("typical"))
+    return entry, case, copy.deepcopy(case["outcome"])
+
+
+def test_arrays_survive_packing_and_equal_ones_are_stored_once():
+    array = np.arange(1000, dtype=np.float32).reshape(10, 100).T
+    packed = store.pack({"a": array, "b": [array.copy(), np.array(True), np.zeros((0, 2), np.complex64)]})
+    data = store.unpack(packed)
+    assert len(packed) < 1.1 * array.nbytes
+    np.testing.assert_array_equal(data["b"][0], array, strict=True)
+    assert [(x.shape, x.dtype.name) for x in data["b"][1:]] == [((), "bool"), ((0, 2), "complex64")]
+
+
+def test_writing_an_entry_again_gives_the_same_bytes(tmp_path):
+    store.write_entry(tmp_path / "first", entry_named("add"))
+    store.write_entry(tmp_path / "second", store.read_entry(tmp_path / "first/pointwise/add.gz"))
+    assert (tmp_path / "first/pointwise/add.gz").read_bytes() == (tmp_path / "second/pointwise/add.gz").read_bytes()
+
+
+def test_the_committed_reference_is_small_and_safe_on_any_file_system():
+    paths = store.find_entries(store.COMMITTED).values()
+    assert sum(path.stat().st_size for path in paths) < 20e6
+    assert len({str(path).lower() for path in paths}) == len(paths) > 700
+
+
+def test_a_reference_that_cannot_answer_is_refused(tmp_path):
+    with pytest.raises(store.BadReference, match="no reference"):
+        store.find_entries(tmp_path)
+    (tmp_path / "manifest.json").write_text('{"format": 0}')
+    with pytest.raises(store.BadReference, match="format 0"):
+        store.find_entries(tmp_path)
+    with pytest.raises(store.BadReference, match="sofmax"):
+        store.find_entries(store.COMMITTED, ["add", "sofmax"])
+
+
+def test_filters():
+    assert set(store.find_entries(store.COMMITTED, ["conv[12]d", "T"])) == {
+        "nn.functional.conv1d",
+        "nn.functional.conv2d",
+        "T",
+    }
+    assert set(store.find_entries(store.COMMITTED, ["max"], ["pointwise"])) == {"max@binary"}
+    planned = checks.plan(
+        entry_named("add"), Options(modes=["grad"], dtypes=["float32"], groups=["sample"], max_samples=2)
+    )
+    assert [(check.mode, check.case["dtype"]) for check in planned] == [("grad", "float32")] * 2
+
+
+@pytest.mark.parametrize(
+    "found, expected, dtype, close",
+    [
+        (1.00001, 1.0, "float32", True),
+        (1.0001, 1.0, "float32", False),
+        (1.00001, 1.0, "float64", False),
+        (np.nan, np.nan, "float32", True),
+        (np.nan, 0.0, "float32", False),
+        (0.0, np.nan, "float32", False),
+        (3e38, np.inf, "float32", False),
+        (-np.inf, np.inf, "float32", False),
+        (1 - 1j, 1 + 1j, "complex64", False),
+        (2**60 + 1, 2**60, "int64", False),
+    ],
+)
+def test_tolerances(found, expected, dtype, close):
+    bad = tolerances.mismatches(np.array(found), np.array(expected), tolerances.TOLERANCES.get(dtype), elementwise=True)
+    assert bad != close
+
+
+def test_a_large_neighbour_does_not_excuse_an_elementwise_error():
+    found, expected, tolerance = np.array([1e6, 1.5]), np.array([1e6, 1.0]), tolerances.TOLERANCES["float32"]
+    assert tolerances.mismatches(found, expected, tolerance, elementwise=True).tolist() == [False, True]
+
+
+def test_slack_is_pytorchs_own_error_up_to_a_cap():
+    ours = np.array([1.0, 2.0], np.float32)
+    assert tolerances.slack_for(ours, ours + 1e-7, "float32", elementwise=False) is None
+    assert tolerances.slack_for(ours, np.array([1.001, 2.0]), "float32", elementwise=False) == pytest.approx(0.004)
+    assert tolerances.slack_for(ours, ours * 100, "float32", elementwise=False) == pytest.approx(0.2)
+
+
+@pytest.mark.parametrize(
+    "name, flipped", [("linalg.svd", (0, 2)), ("linalg.eigh", (1,)), ("linalg.eig", (1,)), ("linalg.qr", (0, 1))]
+)
+def test_a_decomposition_may_choose_its_signs_but_not_its_vectors(name, flipped):
+    entry, case, found = typical(name)
+    for index in flipped:
+        found["outputs"][index]["values"] = -found["outputs"][index]["values"]
+    compare.judge(entry, case, "eager", found)
+    vectors = found["outputs"][flipped[0]]
+    vectors["values"] = np.roll(vectors["values"], 1, axis=-1)
+    with pytest.raises(compare.Mismatch):
+        compare.judge(entry, case, "eager", found)
+
+
+@pytest.mark.parametrize(
+    "indices, right", [([3, 1], True), ([2, 3], True), ([1, 1], False), ([0, 1], False), ([1, 9], False)]
+)
+def test_topk_may_choose_among_ties(indices, right):
+    entry = entry_named("topk")
+    case = next(case for case in entry["cases"] if case["group"] == "written" and case["note"] == "ties")
+    found = copy.deepcopy(case["outcome"])
+    found["outputs"][1]["values"] = np.array(indices)
+    if right:
+        compare.judge(entry, case, "eager", found)
+    else:
+        with pytest.raises(compare.Mismatch):
+            compare.judge(entry, case, "eager", found)
+
+
+def result(case_id, kind=""):
+    return Result("add", "eager", "float32", "sample", case_id, kind=kind, detail="what happened")
+
+
+def test_a_known_failure_excuses_only_its_own_kind():
+    listed = known.updated({}, [result("a", compare.RAISED)])
+    wrong = result("b", compare.WRONG)
+    assert known.unexpected_failures(listed, [result("b", compare.RAISED), wrong]) == [wrong]
+
+
+def test_a_known_failure_is_fixed_only_if_its_case_ran():
+    listed = known.updated({}, [result("a", compare.RAISED), result("b")])
+    assert known.unexpected_passes(listed, [result("b")]) == []
+    assert known.updated(listed, [result("b")]) == listed
+    assert known.unexpected_passes(listed, [result("a")]) == list(listed)
+    assert known.updated(listed, [result("a")]) == {}
+
+
+def test_rewriting_the_list_keeps_its_reasons(tmp_path):
+    path = tmp_path / "known.txt"
+    path.write_text("add  eager  float32  raised  a  a reason that somebody wrote\n")
+    known.write(known.updated(known.read(path), [result("b", compare.RAISED)]), path)
+    assert list(known.read(path).values()) == [("b", "a reason that somebody wrote")]
+    path.write_text("add  eager  float32  raised  a\n")
+    with pytest.raises(ValueError, match="reason"):
+        known.read(path)

@@ -1,0 +1,82 @@
+"""The memory that tensors share."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import jax
+import numpy as np
+
+from tshim._core.device import META
+from tshim._core.spec import Spec
+from tshim._core.state import Untraceable
+
+
+class Counter:
+    """Counts writes. A storage is the counter of its tensors; `.data` gets one of its own."""
+
+    version = 0
+
+
+class Storage(Counter):
+    """One array, in the dense layout that `spec` describes.
+
+    `data` is a NumPy array (the host lane), a JAX array, a tracer, or None on `meta`. Several storages may hold the
+    same array, so it is written in place only while `is_exclusive`.
+    """
+
+    # Shared with NumPy: `data` is written in place for ever, and never replaced or handed to XLA.
+    pinned = False
+    # Kernel reads of a host array, counted to decide when it should move to XLA.
+    reads = 0
+    # The trace that made this storage.
+    trace: Any = None
+
+    def __init__(self, data: Any, spec: Spec) -> None:
+        self.data, self.spec = data, spec
+
+    @property
+    def nbytes(self) -> int:
+        return self.spec.numel * self.spec.dtype.itemsize
+
+    def is_exclusive(self) -> bool:
+        """Whether nothing else holds the array: no other storage, NumPy view, or XLA call in flight."""
+        if sys.getrefcount(self.data) > _SOLE_OWNER:
+            return False
+        data = self.data
+        return type(data) is not np.ndarray or (data.base is None and data.flags.writeable)
+
+    def host(self) -> np.ndarray[Any, Any]:
+        """The whole array on the host, for reading."""
+        data = self.data
+        if type(data) is np.ndarray:
+            return data
+        if self.spec.device is META:
+            raise NotImplementedError("Cannot copy out of meta tensor; no data!")
+        if isinstance(data, jax.core.Tracer):
+            raise Untraceable("it reads the values of a tensor in Python")
+        return np.asarray(data, order="C")
+
+    def writable_host(self) -> np.ndarray[Any, Any]:
+        """The whole array on the host, made private first so that a write reaches no one else."""
+        if not self.pinned and not (type(self.data) is np.ndarray and self.is_exclusive()):
+            self.data = self.host().copy()
+        self.reads = 0
+        return self.data  # type: ignore[no-any-return]
+
+    def pin(self) -> np.ndarray[Any, Any]:
+        if not self.pinned:
+            # Kept as a view, so that a host-lane result that is this very array is seen not to own its memory.
+            self.data = self.writable_host().view()
+            self.pinned = True
+        return self.data  # type: ignore[no-any-return]
+
+
+def _count_sole_owner() -> int:
+    probe = Counter()
+    probe.data = object()  # type: ignore[attr-defined]
+    return sys.getrefcount(probe.data)  # type: ignore[attr-defined]
+
+
+_SOLE_OWNER = _count_sole_owner()

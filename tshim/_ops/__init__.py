@@ -1,0 +1,5 @@
+"""The definitions of the operators, one file for each family. Importing a file registers them."""
+
+from tshim._core.packages import gather
+
+gather(globals())

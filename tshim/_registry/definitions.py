@@ -1,0 +1,161 @@
+"""The three ways to define an operator: as a kernel, a view, or a composite of other operators.
+
+A definition is given names: `"add"` for every overload of it, `"add.Tensor"` or `"sum.default"` for one. In-place,
+`out=` and `_copy` variants follow by themselves. A whole schema in place of a name defines a private operator,
+which is called as `aten.<name>` and is not exported.
+
+The function's positional-only parameters take the schema's first arguments, and the rest go by name.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import inspect
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, TypeVar
+
+from tshim._core.dtypes import dtype
+from tshim._registry import layouts, table
+from tshim._registry.promotion import Promote
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+PRIVATE: dict[str, list[table.Entry]] = {}
+
+
+class Host(enum.Enum):
+    """When an exact kernel runs on NumPy. Such a kernel may take `xp`, which is `numpy` or `jax.numpy`."""
+
+    SMALL = "while all its tensors are small"
+    MOVES = "unless a large operand is already held by XLA"
+    ALWAYS = "whenever it runs eagerly on the CPU"
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Definition:
+    function: Callable[..., Any]
+    # Arguments that the runtime applies itself, or that cannot affect results, so the function need not take them.
+    handled = frozenset({"pin_memory", "non_blocking", "layout", "cudnn_enable", "implicit"})
+
+    def parameters(self, entry: table.Entry) -> list[str | None]:
+        """For each of the entry's arguments, the parameter that takes it."""
+        taken = inspect.signature(self.function).parameters
+        leading = [name for name, p in taken.items() if p.kind is p.POSITIONAL_ONLY and name != "xp"]
+        found: list[str | None] = []
+        for position, argument in enumerate(entry.schema.arguments):
+            if position < len(leading):
+                found.append(leading[position])
+            elif argument.parameter in taken:
+                found.append(argument.parameter)
+            elif argument.name in self.handled:
+                found.append(None)
+            else:
+                raise TypeError(f"the definition of {entry.name} does not take its argument {argument.parameter!r}")
+        return found
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Kernel(Definition):
+    """A pure function of arrays. Dtypes arrive as NumPy dtypes, and lists of numbers as tuples.
+
+    It returns the schema's results, followed by the new value of each argument that it writes (None for no change).
+    Argument names below are the function's own parameter names.
+    """
+
+    handled = Definition.handled | {"device", "memory_format"}
+
+    # Raises for a bad call, before promotion. It gets the arguments by name, with a Spec for each tensor.
+    check: Callable[[dict[str, Any]], None] | None = None
+    promote: Promote | None = None
+    # The arguments that `promote` casts. By default, all tensors, and the Scalars called `self` or `other`.
+    operands: Collection[str] | None = None
+    # The dtypes that the operands may have after promotion. Without `promote`, that of the first tensor.
+    accepts: Collection[dtype] | None = None
+    # 16-bit floating operands arrive as float32, and float32 results are rounded back.
+    opmath: bool = False
+    # The tensors must broadcast together.
+    broadcasts: bool = False
+    layout: layouts.Layout = layouts.contiguous
+    host: Host | None = None
+    # The dtypes of the operands for which the host lane is exact, if not all.
+    host_dtypes: Collection[dtype] | None = None
+    # A Scalar that the caller gives arrives as a 0-d array, and an int or float as a constant. These swap that.
+    static: Collection[str] = ()
+    dynamic: Collection[str] = ()
+    # Scalars that arrive as constants only when they have one of these values.
+    special: Mapping[str, Collection[Any]] = dataclasses.field(default_factory=dict)
+    # Scalars that must fit the dtype of the first result.
+    bounded: Collection[str] = ()
+    # False, or one flag for each result. Integer results never have a gradient.
+    differentiable: bool | tuple[bool, ...] = True
+    # Tensors that get no gradient.
+    constant: Collection[str] = ()
+    # Tensors that are updated although the schema does not say so.
+    writes: Collection[str] = ()
+    # The in-place variant changes only part of `self`: see `editable`.
+    scatters: bool = False
+    # The in-place variant may write to an expanded tensor.
+    allows_overlap: bool = False
+    # The tensors may come from different devices.
+    any_device: bool = False
+    # The `grad_fn` name, or a function of the call that gives it, where the table has none or another.
+    node: str | Callable[[dict[str, Any]], str] | None = None
+    # What PyTorch keeps for backward (parameters, and positions of results), where the table does not say.
+    saves: Collection[str | int] | None = None
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class View(Definition):
+    """A function from a Geometry to one, or to a list of them that tile the dimension `dim`."""
+
+    # Called with the tensor and the same arguments when the function returns None, because only a copy will do.
+    otherwise: Callable[..., Any] | None = None
+    # The function sees the real storage offset. Otherwise it sees 0, and returns the distance moved.
+    absolute: bool = False
+    differentiable: bool = True
+    node: str | None = None
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Composite(Definition):
+    """A function of tensors, written with other operators."""
+
+
+def register(names: tuple[str, ...], definition: Definition) -> None:
+    for name in names:
+        for entry in table.select(name):
+            if entry.definition is not None or ("(" in name and (entry.base in PRIVATE or entry.base in table.BY_BASE)):
+                raise ValueError(f"{entry.name} is defined twice")
+            entry.definition = definition
+            if "(" in name:
+                PRIVATE[entry.base] = [entry]
+
+
+def _defining(kind: type[Definition], names: tuple[str, ...], options: dict[str, Any]) -> Callable[[F], F]:
+    def decorate(function: F) -> F:
+        register(names, kind(function, **options))
+        return function
+
+    return decorate
+
+
+def kernel(*names: str, **options: Any) -> Callable[[F], F]:
+    """Define operators by a function of arrays. The options are the fields of `Kernel`."""
+    return _defining(Kernel, names, options)
+
+
+def pointwise(*names: str, **options: Any) -> Callable[[F], F]:
+    """A `kernel` whose operands broadcast, promote and set the result's strides, and which computes in `opmath`."""
+    usual = {"promote": Promote.COMMON, "opmath": True, "broadcasts": True, "layout": layouts.elementwise}
+    return _defining(Kernel, names, usual | options)
+
+
+def view(*names: str, **options: Any) -> Callable[[F], F]:
+    """Define operators by a function of geometry. The options are the fields of `View`."""
+    return _defining(View, names, options)
+
+
+def composite(*names: str) -> Callable[[F], F]:
+    """Define operators in terms of others."""
+    return _defining(Composite, names, {})

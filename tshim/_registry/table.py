@@ -1,0 +1,82 @@
+"""The committed table of operator interfaces. `tools/generate_schemas.py` writes it."""
+
+from __future__ import annotations
+
+import functools
+from pathlib import Path
+from typing import Any
+
+from tshim._registry import schema
+
+# Factories take these and their `out=` variants do not.
+_TENSOR_OPTIONS = frozenset({"dtype", "layout", "device", "pin_memory"})
+
+
+class Entry:
+    """One overload. `node` and `saved` are the name of PyTorch's graph node for it, and the tensors that node keeps."""
+
+    def __init__(self, text: str, bindings: str = "", tags: str = "", node: str = "", saved: str = "") -> None:
+        self.text, self.node = text, node
+        self.name = text[: text.index("(")]
+        self.base, _, self.overload = self.name.partition(".")
+        self.bindings, self.tags, self.saved = (field.split(",") if field else [] for field in (bindings, tags, saved))
+        self.is_out = "!)" in text[: text.rindex(") ->")].partition("*, ")[2]
+        self.definition: Any = None
+
+    @functools.cached_property
+    def schema(self) -> schema.Schema:
+        return schema.parse(self.text)
+
+    @property
+    def is_inplace(self) -> bool:
+        return self.base.startswith("__i") if self.base.startswith("__") else self.base.endswith("_")
+
+    @functools.cached_property
+    def origin(self) -> Entry | None:
+        """The entry that this one is an `out=`, in-place or `_copy` variant of."""
+        if self.is_out:
+            base = self.base
+        elif self.is_inplace:
+            base = f"__{self.base[3:]}" if self.base.startswith("__") else self.base[:-1]
+        elif "view_copy" in self.tags:
+            base = self.base.removesuffix("_copy")
+        else:
+            return None
+        candidates = [entry for entry in BY_BASE.get(base, ()) if not entry.is_out]
+        for skipped in (frozenset[str](), _TENSOR_OPTIONS):
+            for entry in candidates:
+                if entry._inputs(skipped) == self._inputs(skipped):
+                    return entry
+        return None
+
+    def _inputs(self, skipped: frozenset[str]) -> list[tuple[str, bool]]:
+        return [(a.type, a.is_list) for a in self.schema.arguments if not a.is_out and a.name not in skipped]
+
+    @property
+    def implemented(self) -> bool:
+        return self.definition is not None or (self.origin is not None and self.origin.implemented)
+
+    def __repr__(self) -> str:
+        return f"aten::{self.text}"
+
+
+BY_NAME: dict[str, Entry] = {}
+BY_BASE: dict[str, list[Entry]] = {}
+
+for _line in Path(__file__).with_name("schemas.tsv").read_text(encoding="utf-8").splitlines()[1:]:
+    _entry = Entry(*_line.split("\t"))
+    BY_NAME[_entry.name] = _entry
+    BY_BASE.setdefault(_entry.base, []).append(_entry)
+
+
+def entries() -> list[Entry]:
+    return list(BY_NAME.values())
+
+
+def select(name: str) -> list[Entry]:
+    """The entries that a definition's name means: `add` is every overload but `out=`, `add.Tensor` is that one."""
+    if "(" in name:
+        return [Entry(name)]
+    if "." in name:
+        return [BY_NAME[name.removesuffix(".default")]]
+    return [entry for entry in BY_BASE[name] if not entry.is_out]

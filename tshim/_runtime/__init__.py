@@ -1,0 +1,1 @@
+"""Running operators: dispatch, kernels, the host lane, the tape and compilation."""

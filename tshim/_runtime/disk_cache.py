@@ -1,0 +1,66 @@
+"""JAX's persistent compilation cache, switched on at the first compile and kept to a bounded size."""
+
+import contextlib
+import os
+import warnings
+from pathlib import Path
+
+import jax
+
+_DEFAULT_MEGABYTES = 1024
+_COMPILES_BETWEEN_TRIMS = 256
+
+_folder: Path | None = None
+_compiles = 0
+
+
+def location() -> Path | None:
+    """`TSHIM_CACHE_DIR`, where an empty value means no cache, or else the user's cache folder."""
+    chosen = os.environ.get("TSHIM_CACHE_DIR")
+    if chosen is not None:
+        return Path(chosen).expanduser() / "kernels" if chosen else None
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "tshim" / "kernels"
+
+
+def before_compile() -> None:
+    global _compiles
+    if _compiles == 0:
+        _enable()
+    if _folder is not None and _compiles % _COMPILES_BETWEEN_TRIMS == 0:
+        trim(_folder, int(float(os.environ.get("TSHIM_CACHE_MB") or _DEFAULT_MEGABYTES) * 2**20))
+    _compiles += 1
+
+
+def _enable() -> None:
+    global _folder
+    folder = location()
+    if folder is None or jax.config.values["jax_compilation_cache_dir"]:
+        return  # a cache that the user gave JAX stays theirs
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        warnings.warn(f"tshim cannot keep compiled kernels in {folder}: {error.strerror}", stacklevel=1)
+        return
+    _folder = folder
+    jax.config.update("jax_compilation_cache_dir", str(folder))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    # An entry that another process is still writing, or left half written, only costs a compile.
+    warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache entry")
+
+
+def trim(folder: Path, limit: int) -> None:
+    """Delete the entries used longest ago until the rest fit. JAX's own limit rescans the folder on every write."""
+    entries = []
+    with contextlib.suppress(OSError), os.scandir(folder) as listing:
+        for entry in listing:
+            with contextlib.suppress(OSError):
+                if entry.name.endswith("-cache"):
+                    facts = entry.stat()
+                    entries.append((max(facts.st_atime, facts.st_mtime), facts.st_size, entry.path))
+    excess = sum(size for _, size, _ in entries) - limit
+    for _, size, path in sorted(entries):
+        if excess <= 0:
+            break
+        with contextlib.suppress(OSError):
+            os.remove(path)
+        excess -= size

@@ -1,0 +1,158 @@
+"""The one path that every operator call takes."""
+
+from __future__ import annotations
+
+import functools
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tshim._core import dtypes
+from tshim._core.tensor import Tensor
+from tshim._registry import aten, matching
+from tshim._registry.leaves import PLAIN_TENSORS, describe, flatten
+from tshim._registry.table import BY_BASE, Entry
+from tshim._runtime import errors, variants
+from tshim._runtime.binding import Binding, Redirect, bind
+
+_SIGNATURES_PER_FUNCTION = 4096
+_functions: weakref.WeakSet[Overloads] = weakref.WeakSet()
+
+
+class Overloads:
+    """The overloads behind one callable, and the binding of each signature that it has been called with."""
+
+    def __init__(self, name: str, entries: Sequence[Entry], method: bool, exact: bool) -> None:
+        self.name, self.entries, self.method, self.exact = name, entries, method, exact
+        self.bindings: dict[Any, Binding] = {}
+        self.call: Callable[..., Any]
+
+    def bind(self, key: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Binding:
+        _functions.add(self)
+        if len(self.bindings) >= _SIGNATURES_PER_FUNCTION:
+            self.bindings.clear()
+        binding = self.bindings[key] = self._bind(args, kwargs)
+        return binding
+
+    def _bind(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Binding:
+        tensors: list[Tensor] = []
+        numbers: list[Any] = []
+        described = describe(args, tensors, numbers)
+        keywords = {name: describe(value, tensors, numbers) for name, value in kwargs.items()}
+        for value in (*tensors, *numbers):
+            if type(value) not in PLAIN_TENSORS and hasattr(value, "__torch_function__"):
+                raise NotImplementedError(f"__torch_function__, which {type(value).__name__} has, is not implemented")
+        entries, extras = self.entries, {}
+        if not self.exact:
+            entries = [entry for entry in entries if not entry.is_out]
+            if not self.method and len(entries) < len(self.entries) and "out" in keywords:
+                extras["out"] = keywords.pop("out")
+            if "requires_grad" in keywords and any("Device? device" in entry.text for entry in entries):
+                extras["requires_grad"] = keywords.pop("requires_grad")
+        found = matching.match(self.name, entries, self.method, described, keywords)
+        if extras:
+            return Redirect(functools.partial(self._with_extras, found.entry))
+        if found.as_numbers:
+            return Redirect(functools.partial(self._with_numbers, found.as_numbers))
+        return bind(found, tensors, numbers, function_of)
+
+    def _with_extras(self, entry: Entry, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """`out=` and `requires_grad=`, which Python callers may give although no functional schema has them."""
+        out, requires_grad = kwargs.pop("out", None), kwargs.pop("requires_grad", False)
+        result = self.call(*args, **kwargs) if out is None else variants.into(entry, self.call, args, kwargs, out)
+        return result if requires_grad in (False, None) else result.requires_grad_(requires_grad)
+
+    def _with_numbers(self, positions: frozenset[int], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        seen = -1
+
+        def convert(value: Any) -> Any:
+            nonlocal seen
+            if isinstance(value, (list, tuple)):
+                return [convert(item) for item in value]
+            seen += isinstance(value, Tensor)
+            if not isinstance(value, Tensor) or seen not in positions:
+                return value
+            if value.requires_grad:
+                raise TypeError(f"{self.name}(): a tensor that requires grad cannot stand for a number; use .item()")
+            return value.item()
+
+        return self.call(*convert(args), **{name: convert(value) for name, value in kwargs.items()})
+
+    def resolve(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, list[Tensor], list[Any]]:
+        """The plan that a call would run, with its tensors and numbers. The plan is None if the call is redirected."""
+        key: list[Any] = []
+        tensors: list[Tensor] = []
+        numbers: list[Any] = []
+        for value in args:
+            flatten(value, key, tensors, numbers)
+        for name, value in kwargs.items():
+            key.append(name)
+            flatten(value, key, tensors, numbers)
+        binding = self.bindings.get(tuple(key)) or self.bind(tuple(key), args, kwargs)
+        return None if binding.redirect else binding.plan or binding.plan_for(tensors, numbers), tensors, numbers
+
+
+def function(name: str, entries: Sequence[Entry], method: bool = False, exact: bool = False) -> Callable[..., Any]:
+    """A callable for these overloads. With `exact` it takes the schemas' own arguments, as `torch.ops` does."""
+    overloads = Overloads(name, entries, method, exact)
+    bindings = overloads.bindings
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        # `Overloads.resolve`, unrolled for the commonest arguments.
+        key: list[Any] = []
+        tensors: list[Tensor] = []
+        numbers: list[Any] = []
+        for value in args:
+            cls = type(value)
+            if cls in PLAIN_TENSORS:
+                key.append(value._spec)
+                tensors.append(value)
+            elif cls is int or cls is float:
+                key.append(cls)
+                numbers.append(value)
+            else:
+                flatten(value, key, tensors, numbers)
+        if kwargs:
+            for keyword, value in kwargs.items():
+                key.append(keyword)
+                flatten(value, key, tensors, numbers)
+        try:
+            binding = bindings.get(tuple(key)) or overloads.bind(tuple(key), args, kwargs)
+            plan = binding.plan
+            if plan is None:
+                if binding.redirect is not None:
+                    return binding.redirect(args, kwargs)
+                plan = binding.plan_for(tensors, numbers)
+            return plan.run(tensors, numbers)
+        except Exception as error:
+            if errors.SHOW_FRAMES or not errors.is_deliberate(error):
+                raise
+            raise error.with_traceback(None) from None
+
+    call.__name__ = call.__qualname__ = name
+    call.__module__ = "tshim"
+    call.__doc__ = "\n".join(entry.text for entry in entries)
+    call.overloads = overloads  # type: ignore[attr-defined]
+    overloads.call = call
+    return call
+
+
+@functools.cache
+def function_of(entry: Entry) -> Callable[..., Any]:
+    return function(entry.base, [entry], exact=True)
+
+
+@functools.cache
+def method(base: str) -> Callable[..., Any]:
+    call = function(base, [entry for entry in BY_BASE[base] if "method" in entry.bindings], method=True)
+    call.__qualname__ = f"Tensor.{base}"
+    return call
+
+
+def _forget_bindings() -> None:
+    for overloads in list(_functions):
+        overloads.bindings.clear()
+
+
+dtypes.on_default_change.append(_forget_bindings)
+aten._make_function = function

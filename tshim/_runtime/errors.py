@@ -1,0 +1,44 @@
+"""Errors as the user should see them: PyTorch's classes, and no frames of tshim's or JAX's."""
+
+import dis
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from types import TracebackType
+
+from tshim._core.spec import Spec
+
+PACKAGE = str(Path(__file__).parent.parent) + os.sep
+SHOW_FRAMES = bool(os.environ.get("TSHIM_TRACEBACK"))
+_RAISE = dis.opmap["RAISE_VARARGS"]
+
+
+def is_deliberate(error: BaseException) -> bool:
+    """Whether a `raise` statement of tshim's own made this error."""
+    trace = error.__traceback__
+    while trace is not None and trace.tb_next is not None:
+        trace = trace.tb_next
+    if trace is None:
+        return False
+    code = trace.tb_frame.f_code
+    return code.co_filename.startswith(PACKAGE) and code.co_code[trace.tb_lasti] == _RAISE
+
+
+def for_user(error: Exception, name: str, specs: Sequence[Spec]) -> Exception:
+    """A kernel's error. One that came from JAX or NumPy is retold in terms of the user's tensors."""
+    if SHOW_FRAMES or is_deliberate(error) or isinstance(error, MemoryError):
+        return error
+    tensors = ", ".join(map(repr, specs[:8])) or "none"
+    reason = str(error).strip().partition("\n")[0]
+    return RuntimeError(f"{name}: invalid arguments (tensors: {tensors}): {reason}")
+
+
+def without_own_frames(trace: TracebackType | None) -> TracebackType | None:
+    frames = []
+    while trace is not None:
+        if SHOW_FRAMES or not trace.tb_frame.f_code.co_filename.startswith(PACKAGE):
+            frames.append(trace)
+        trace = trace.tb_next
+    for frame in reversed(frames):
+        trace = TracebackType(trace, frame.tb_frame, frame.tb_lasti, frame.tb_lineno)
+    return trace

@@ -1,0 +1,118 @@
+"""Jitted functions, counted and kept to a bounded number."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import os
+import threading
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax
+
+from tshim._core.device import CPU, device, to_jax
+from tshim._runtime import disk_cache
+
+# An executable holds about 1.7 MB and 12 memory maps, and Linux allows a process 65,530 maps.
+limit = int(os.environ.get("TSHIM_MAX_KERNELS") or 1024)
+
+
+class Stats(NamedTuple):
+    """What this process has compiled. An executable loaded from the disk cache counts too."""
+
+    kernels_compiled: int
+    compile_seconds: float
+    kernels_cached: int
+
+
+_loaded: collections.deque[Executable] = collections.deque()
+_lock = threading.Lock()
+_count, _seconds = 0, 0.0
+
+
+def stats() -> Stats:
+    """How many XLA programs were compiled, the seconds that took, and how many are held in memory now."""
+    return Stats(_count, _seconds, len(_loaded))
+
+
+@contextlib.contextmanager
+def tracing_settings(place: device) -> Iterator[None]:
+    """The JAX settings that kernels are written for, whatever the user has chosen for their own code."""
+    with jax.enable_x64(True), jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
+        with contextlib.nullcontext() if place is CPU else jax.default_matmul_precision("highest"):
+            yield
+
+
+def jax_placement(place: device) -> Any:
+    """The JAX device to run on, or None where JAX has no other."""
+    return None if place is CPU and jax.default_backend() == "cpu" and jax.device_count() == 1 else to_jax(place)
+
+
+class Executable:
+    """One XLA program. It is compiled on its first call, and again if it was dropped to make room."""
+
+    __slots__ = ("function", "donated", "place", "target", "jitted", "used")
+
+    def __init__(self, name: str, function: Callable[..., Any], place: device, donated: Sequence[int] = ()) -> None:
+        function.__name__ = function.__qualname__ = name
+        self.function, self.donated, self.place = function, tuple(donated), place
+        self.jitted: Any = None
+
+    def __call__(self, operands: Sequence[Any]) -> Any:
+        jitted = self.jitted
+        if jitted is None:
+            return self._compile_and_run(operands)
+        self.used = True
+        return self._run(jitted, operands)
+
+    def _run(self, jitted: Any, operands: Sequence[Any]) -> Any:
+        with jax.enable_x64(True):
+            if self.target is None:
+                return jitted(*operands)
+            with jax.default_device(self.target):
+                return jitted(*operands)
+
+    def _compile_and_run(self, operands: Sequence[Any]) -> Any:
+        global _count, _seconds
+        start = time.perf_counter()
+        disk_cache.before_compile()
+        function, place = self.function, self.place
+
+        # JAX keys its own caches weakly on this function, so dropping it frees everything.
+        def traced(*arguments: Any) -> Any:
+            with tracing_settings(place):
+                return function(*arguments)
+
+        traced.__name__ = traced.__qualname__ = function.__name__
+        jitted = jax.jit(traced, donate_argnums=self.donated)
+        self.target = jax_placement(place)
+        results = self._run(jitted, operands)
+        with _lock:
+            self.jitted, self.used = jitted, True
+            _count, _seconds = _count + 1, _seconds + time.perf_counter() - start
+            _loaded.append(self)
+            _evict(limit)
+        return results
+
+
+warnings.filterwarnings("ignore", "Some donated buffers were not usable", module=r"jax\..*|tshim\..*", append=True)
+
+
+def _evict(room: int) -> None:
+    """Second-chance eviction: marking a use costs one store, where true LRU order would cost a dict update."""
+    while len(_loaded) > room:
+        oldest = _loaded.popleft()
+        if oldest.used:
+            oldest.used = False
+            _loaded.append(oldest)
+        else:
+            oldest.jitted = None
+
+
+def flush() -> None:
+    """Drop every executable."""
+    with _lock:
+        _evict(0)

@@ -1,0 +1,109 @@
+"""Handing a tensor's values to a kernel, and writing values back into a tensor."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tshim._core.device import CPU, META
+from tshim._core.spec import Spec
+from tshim._core.state import TRACES, state
+from tshim._core.storage import Storage
+from tshim._core.tensor import Tensor, wrap
+from tshim._core.window import Window, to_logical, to_physical, window_of
+from tshim._runtime.executables import Executable, jax_placement
+
+# Up to this many elements, NumPy is done sooner than XLA can be called.
+SMALL = 1 << 15
+
+
+def operand(tensor: Tensor) -> tuple[Any, Window | None]:
+    """An array to pass to XLA, and the window that reads the tensor from it: None if it is `spec.physical` already."""
+    storage, spec = tensor._storage, tensor._spec
+    if type(storage.data) is np.ndarray:
+        if 2 * spec.span >= storage.spec.numel:
+            settle(storage)
+        if type(storage.data) is np.ndarray and not spec.expanded:
+            values = to_physical(tensor._host(), spec)
+            return values.copy() if storage.pinned else values, None
+    window = window_of(storage.spec, spec)
+    data = storage.data.copy() if storage.pinned else storage.data
+    return data, None if window.direct else window.at(tensor._offset)
+
+
+def settle(storage: Storage) -> None:
+    """Count a kernel's read of a host array. A large one that is read again moves to XLA, to be copied no more."""
+    if storage.spec.numel > SMALL // 4 and not storage.pinned:
+        storage.reads += 1
+        if storage.reads > 1:
+            with jax.enable_x64(True), jax.default_device(jax_placement(storage.spec.device)):
+                storage.data = jax.device_put(storage.data)
+
+
+def donatable(storage: Storage) -> Any:
+    """The storage's array if nothing else holds it, or else one that XLA may consume in its place."""
+    if type(storage.data) is np.ndarray or storage.is_exclusive():
+        return storage.data  # XLA never writes to a NumPy argument
+    if storage.spec.device is CPU:
+        return np.asarray(storage.data)
+    with jax.enable_x64(True):
+        return jnp.copy(storage.data)
+
+
+def traced_value(tensor: Tensor) -> jax.Array:
+    state.trace.read(tensor)
+    storage = tensor._storage
+    window = window_of(storage.spec, tensor._spec)
+    data = jnp.asarray(storage.data)
+    if window.direct:
+        return to_logical(data, tensor._spec)  # type: ignore[no-any-return]
+    return window.at(tensor._offset).read(data, tensor._offset)
+
+
+def snapshot(tensor: Tensor) -> Tensor:
+    """A tensor that keeps these values whatever is written later. It shares the array until someone does write."""
+    if TRACES and state.trace is not None:
+        state.trace.read(tensor)
+    storage = tensor._storage
+    if storage.pinned and not tensor._spec.expanded:
+        kept = wrap(to_physical(tensor._host(), tensor._spec).copy(), tensor._spec.packed())
+    else:
+        kept = wrap(storage.data.copy() if storage.pinned else storage.data, storage.spec)
+        kept._spec, kept._offset = tensor._spec, tensor._offset
+    return kept
+
+
+def assign(target: Tensor, data: Any, spec: Spec) -> None:
+    """Write values of the target's shape and dtype, given as a storage of `spec` would hold them."""
+    tracing = bool(TRACES) and state.trace is not None
+    if tracing:
+        state.trace.write(target)
+    storage = target._storage
+    target._counter.version += 1
+    if spec.device is META:
+        return
+    window = window_of(storage.spec, target._spec)
+    if window.whole and not storage.pinned and spec.order == target._spec.order:
+        storage.data, storage.spec, storage.reads = data, spec, 0
+    elif tracing:
+        state.trace.read(target)
+        values = to_logical(jnp.asarray(data), spec)
+        storage.data = window.at(target._offset).write(jnp.asarray(storage.data), values, target._offset)
+    elif spec.device is CPU and (type(storage.data) is np.ndarray or storage.spec.numel <= SMALL):
+        values = to_logical(np.asarray(data), spec)
+        values = np.conj(values) if target._spec.conj else values
+        target._over(storage.writable_host())[...] = -values if target._spec.neg else values
+    else:
+        storage.data = _writer(window.at(target._offset), spec)([donatable(storage), data, target._offset])
+
+
+@functools.lru_cache(maxsize=4096)
+def _writer(window: Window, spec: Spec) -> Executable:
+    def write(array: jax.Array, data: jax.Array, offset: Any) -> jax.Array:
+        return window.write(array, to_logical(data, spec), offset if window.movable else 0)
+
+    return Executable("write_view", write, spec.device, donated=[0])

@@ -1,0 +1,1 @@
+"""Autograd: a graph of nodes whose backward passes come from `jax.vjp`."""

@@ -1,0 +1,97 @@
+"""The variants that follow from an operator's one definition: `out=`, in-place and `_copy`."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tshim._core import formats
+from tshim._core.state import state
+from tshim._core.tensor import Tensor
+from tshim._registry import aten, results
+from tshim._registry.definitions import View
+from tshim._registry.table import Entry
+from tshim._runtime import views
+from tshim._runtime.kernel_plans import check_castable
+
+
+def _tensors(values: Any) -> list[Tensor]:
+    if isinstance(values, (list, tuple)):
+        return [tensor for value in values for tensor in _tensors(value)]
+    return [values] if isinstance(values, Tensor) else []
+
+
+def _records(values: Any) -> bool:
+    return state.grad_enabled and any(tensor.requires_grad for tensor in _tensors(values))
+
+
+def into(entry: Entry, function: Callable[..., Any], args: Any, kwargs: dict[str, Any], out: Any) -> Any:
+    """Call `function`, the functional form of `entry`, and leave its results in the tensors of `out`."""
+    targets = _tensors(out)
+    if not targets and not isinstance(out, (list, tuple)):
+        raise TypeError(f"{entry.base}(): argument 'out' must be Tensor, not {type(out).__name__}")
+    takes = {argument.name for argument in entry.schema.arguments if argument.keyword_only}
+    if "dtype" in takes and ("device" in takes or entry.base in _ACCUMULATE_IN_OUT):
+        if kwargs.get("dtype") not in (None, targets[0].dtype):
+            raise RuntimeError(f"dtype {kwargs['dtype']} does not match dtype of out parameter ({targets[0].dtype})")
+        kwargs = {**kwargs, "dtype": targets[0].dtype}
+    if "device" in takes and kwargs.get("device") is None:
+        kwargs = {**kwargs, "device": targets[0].device}
+    found = function(*args, **kwargs)
+    values = _tensors(found)
+    if _records(values) or _records(targets):
+        raise RuntimeError(
+            f"{entry.base}(): functions with out=... arguments don't support automatic differentiation, "
+            "but one of the arguments requires grad."
+        )
+    if len(values) != len(targets):
+        raise TypeError(f"{entry.base}(): 'out' must hold {len(values)} tensors, not {len(targets)}")
+    for value, target in zip(values, targets, strict=True):
+        check_castable(value.dtype, target.dtype)
+        if value.device is not target.device:
+            raise RuntimeError(f"Expected out tensor to have device {value.device}, but got {target.device} instead")
+    for value, target in zip(values, targets, strict=True):
+        if target.shape != value.shape:
+            if target.numel() != 0:
+                message = f"An output with one or more elements was resized, from {list(target.shape)}"
+                warnings.warn(f"{message} to {list(value.shape)}. Resize it to zero elements first.", stacklevel=4)
+            target.resize_(value.shape).as_strided_(value.shape, value._spec.packed().strides)
+        target.copy_(value)
+    return type(found)(targets) if isinstance(found, tuple) else targets[0]
+
+
+_ACCUMULATE_IN_OUT = frozenset({"sum", "nansum", "prod", "mean", "nanmean", "cumsum", "cumprod"})
+
+
+def derived(entry: Entry, origin: Entry, function: Callable[..., Any]) -> Callable[..., Any]:
+    """`entry` as a function of its arguments in schema order, given the `function` that calls its origin."""
+    inputs = [argument for argument in entry.schema.arguments if not argument.is_out]
+    count = sum(not argument.keyword_only for argument in origin.schema.arguments)
+    names = [argument.name for argument in inputs[count:]]
+
+    def call_origin(values: Sequence[Any]) -> Any:
+        return function(*values[:count], **dict(zip(names, values[count:], strict=False)))
+
+    def out(*values: Any) -> Any:
+        kwargs = dict(zip(names, values[count:], strict=False))
+        found = into(origin, function, values[:count], kwargs, values[len(inputs) :])
+        container = results.tuple_type(entry)
+        return None if not entry.schema.returns else found if container is None else container(found)
+
+    def inplace(self: Tensor, *rest: Any) -> Tensor:
+        if isinstance(origin.definition, View):
+            return views.take_over(self, call_origin([self, *rest]))
+        # What the operator saves for backward must not be the tensor that is about to be overwritten.
+        value = call_origin([self.clone() if _records([self, rest]) else self, *rest])
+        if value.shape != self.shape:
+            raise RuntimeError(f"output with shape {list(self.shape)} doesn't match the result's {list(value.shape)}")
+        check_castable(value.dtype, self.dtype)
+        return self.copy_(value)  # type: ignore[no-any-return]
+
+    def copy(*values: Any) -> Any:
+        found = call_origin(values)
+        copies = tuple(aten.clone(view, memory_format=formats.contiguous_format) for view in _tensors(found))
+        return copies if isinstance(found, tuple) else copies[0]
+
+    return out if entry.is_out else inplace if entry.is_inplace else copy

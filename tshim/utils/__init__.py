@@ -1,0 +1,1 @@
+"""Data loading, checkpointing, hooks and other tools around models."""
