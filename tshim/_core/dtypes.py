@@ -73,6 +73,8 @@ complex32 = dtype("complex32", "ComplexHalf", COMPLEX, None)
 complex64 = dtype("complex64", "ComplexFloat", COMPLEX, np.complex64)
 complex128 = dtype("complex128", "ComplexDouble", COMPLEX, np.complex128)
 
+ALIASES = {"short": int16, "int": int32, "long": int64, "half": float16, "float": float32, "double": float64}
+ALIASES |= {"chalf": complex32, "cfloat": complex64, "cdouble": complex128}
 FROM_PYTHON: dict[type, dtype] = {builtins.bool: bool, int: int64, float: float64, complex: complex128}
 
 # The sets that an operator may accept. Float8 and the wide unsigned types mostly only hold and move values.

@@ -10,6 +10,7 @@ import numpy as np
 class _State(threading.local):
     def __init__(self) -> None:
         self.grad_enabled = True
+        self.inference = False
         self.default_device: Any = None
         self.trace: Any = None
         # While a kernel is traced: the list that collects its checks on values.

@@ -113,6 +113,8 @@ class View(Definition):
     otherwise: Callable[..., Any] | None = None
     # The function sees the real storage offset. Otherwise it sees 0, and returns the distance moved.
     absolute: bool = False
+    # False where autograd may treat the results as new tensors, since no one else will write their parent.
+    tied: bool = True
     differentiable: bool = True
     node: str | None = None
 

@@ -33,10 +33,10 @@ def elementwise(call: dict[str, Any], shape: Shape, position: int) -> Shape | No
             return strides.in_order(shape, strides.CHANNELS_LAST[4])
         if all(spec.dense and spec.strides == specs[0].strides for spec in specs):
             return specs[0].strides
-    return strides.in_order(shape, strides.shared_order(shape, [_broadcast(spec, shape) for spec in specs]))
+    return strides.in_order(shape, strides.shared_order(shape, [broadcast_strides(spec, shape) for spec in specs]))
 
 
-def _broadcast(spec: Spec, shape: Shape) -> Shape:
+def broadcast_strides(spec: Spec, shape: Shape) -> Shape:
     extra = len(shape) - spec.ndim
     kept = (stride if size == full else 0 for size, stride, full in zip(spec.shape, spec.strides, shape[extra:], strict=True))
     return (0,) * extra + tuple(kept)

@@ -25,6 +25,8 @@ class Overloads:
     def __init__(self, name: str, entries: Sequence[Entry], method: bool, exact: bool) -> None:
         self.name, self.entries, self.method, self.exact = name, entries, method, exact
         self.bindings: dict[Any, Binding] = {}
+        # A Python operator such as `+` gives NotImplemented for an operand that no overload takes.
+        self.declines = False
         self.call: Callable[..., Any]
 
     def bind(self, key: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Binding:
@@ -49,7 +51,12 @@ class Overloads:
                 extras["out"] = keywords.pop("out")
             if "requires_grad" in keywords and any("Device? device" in entry.text for entry in entries):
                 extras["requires_grad"] = keywords.pop("requires_grad")
-        found = matching.match(self.name, entries, self.method, described, keywords)
+        try:
+            found = matching.match(self.name, entries, self.method, described, keywords)
+        except TypeError:
+            if self.declines:
+                return Redirect(lambda args, kwargs: NotImplemented)
+            raise
         if extras:
             return Redirect(functools.partial(self._with_extras, found.entry))
         if found.as_numbers:
@@ -146,6 +153,13 @@ def function_of(entry: Entry) -> Callable[..., Any]:
 def method(base: str) -> Callable[..., Any]:
     call = function(base, [entry for entry in BY_BASE[base] if "method" in entry.bindings], method=True)
     call.__qualname__ = f"Tensor.{base}"
+    return call
+
+
+def operator(base: str) -> Callable[..., Any]:
+    """The method `base` as a binary Python operator."""
+    call: Any = method.__wrapped__(base)
+    call.overloads.declines = True
     return call
 
 

@@ -22,7 +22,7 @@ from tshim._registry import promotion, results
 from tshim._registry.definitions import Definition, Host, Kernel
 from tshim._registry.leaves import NAMESPACE, Applied, NumberSlot, Template, TensorSlot, map_slots, slots_in
 from tshim._registry.table import Entry
-from tshim._runtime import memory
+from tshim._runtime import memory, overlap
 from tshim._runtime.tape.plan import Plan, Saves
 
 # `torch.add`, `x.add` and `x + y` share one plan, and so one compiled kernel.
@@ -153,11 +153,8 @@ class KernelPlan(Plan):
 
     def _check_writes(self) -> None:
         targets = [slot for slot in slots_in(self._written) if type(slot) is TensorSlot]
-        if not self.definition.allows_overlap and any(slot.spec.expanded for slot in targets):
-            raise RuntimeError(
-                "unsupported operation: more than one element of the written-to tensor refers to a single memory "
-                "location. Write to a clone() of the expanded tensor."
-            )
+        for slot in () if self.definition.allows_overlap else targets:
+            overlap.check_target(slot.spec)
         self._overlaps = []
         if self.definition.broadcasts and self._returns_target and targets[0].spec.dense:
             self._overlaps = [n for n, spec in enumerate(self.specs) if n != targets[0].position and spec.dense]
@@ -203,12 +200,7 @@ class KernelPlan(Plan):
             dtype = self.call.get("dtype") or (self.specs[0].dtype if self.specs else self.learn(picked)[0].dtype)
             _check_fits(numbers[slot.position], dtype)
         for position in self._overlaps:
-            target, other = tensors[self._written[0].position], tensors[position]
-            if target._storage is other._storage and _partly_overlap(target, other):
-                raise RuntimeError(
-                    "unsupported operation: some elements of the input tensor and the written-to tensor refer to a "
-                    "single memory location. Pass a clone() of the input."
-                )
+            overlap.check_disjoint(tensors[self._written[0].position], tensors[position])
         return picked
 
     def strides(self, shape: Shape, position: int) -> Shape | None:
@@ -294,14 +286,3 @@ def _check_fits(value: Any, dtype: dtypes.dtype) -> None:
         fits = not math.isfinite(value.real) or abs(value.real) <= float(ml_dtypes.finfo(dtype.numpy).max)
     if not fits or (value.imag != 0 and not dtype.is_complex):
         raise RuntimeError(f"value cannot be converted to type {dtype.name} without overflow: {value}")
-
-
-def _partly_overlap(a: Tensor, b: Tensor) -> bool:
-    (a_start, a_end), (b_start, b_end) = (
-        (t._offset * t._spec.dtype.itemsize, (t._offset + t._spec.numel) * t._spec.dtype.itemsize) for t in (a, b)
-    )
-    if a_start == a_end or b_start == b_end:
-        return False
-    if (a_start, a_end) == (b_start, b_end):
-        return a._spec.strides != b._spec.strides
-    return sizes.less(a_start, b_end) and sizes.less(b_start, a_end)

@@ -64,7 +64,7 @@ class ViewPlan:
         view, edge = make_view(parent, self.spec, parent._offset + self.shift)
         if edge is not None:
             record_view(view, edge, self.parent, self.name, self._relative())
-        return view
+        return view if self.definition.tied else _untied(view)
 
     def _relative(self) -> Geometry:
         if self.relative is None:
@@ -81,7 +81,7 @@ class ViewPlan:
                     node = history.view_node(history.PiecesNode, self.name, edge, self.parent, specs)
                     node.dim = self.dim
                 view._edge, view._view = (node, number), (*view._view[:2], history.ONE_OF_MANY)
-            views.append(view)
+            views.append(view if self.definition.tied else _untied(view))
         return tuple(views)
 
     def _placed_directly(self, parent: Tensor) -> Tensor:
@@ -102,6 +102,11 @@ class ViewPlan:
         elif edge is not None:
             record_view(view, edge, self.parent, self.name, self._relative())
         return view
+
+
+def _untied(view: Tensor) -> Tensor:
+    view._view, view._edge = None, None if view._edge is DEAD_END else view._edge
+    return view
 
 
 def take_over(tensor: Tensor, view: Tensor) -> Tensor:

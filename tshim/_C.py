@@ -1,0 +1,12 @@
+"""The names that programs take from PyTorch's extension module."""
+
+from types import SimpleNamespace
+
+from tshim._core.generator import Generator
+from tshim._core.sizes import Size
+from tshim._core.tensor import Tensor as TensorBase
+from tshim._runtime.exports import operators
+
+__all__ = ["Generator", "Size", "TensorBase"]
+
+_nn = SimpleNamespace(**operators("nn"))

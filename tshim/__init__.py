@@ -1,0 +1,61 @@
+"""PyTorch's Python API on pure JAX."""
+
+
+import importlib.util
+import typing as _typing
+from math import e, inf, nan, pi
+
+from tshim import _tensor, functional
+from tshim._core import dtypes as _dtypes
+from tshim._core.device import device, get_default_device, set_default_device
+from tshim._core.dtypes import dtype, get_default_dtype, set_default_dtype
+from tshim._core.formats import *
+from tshim._core.generator import Generator, default_generator
+from tshim._core.limits import finfo, iinfo
+from tshim._core.printing import set_printoptions
+from tshim._core.sizes import Size
+from tshim._core.tensor import Tensor
+from tshim._runtime import exports as _exports
+from tshim._runtime.executables import stats
+from tshim._tensor import legacy_types as _legacy_types
+from tshim.autograd.grad_mode import (
+    enable_grad,
+    inference_mode,
+    is_grad_enabled,
+    is_inference_mode_enabled,
+    no_grad,
+    set_grad_enabled,
+)
+from tshim.torch_version import __version__
+
+newaxis = None
+
+# The operators come first, so that a function written in Python replaces the generated one of its name.
+globals().update(_exports.operators("torch"))
+globals().update({name: getattr(package, name) for package in (_tensor, functional) for name in package.__all__})
+globals().update(_dtypes.BY_NAME, **_dtypes.ALIASES)
+globals().update(_legacy_types.tensor_types("cpu", __name__))
+
+# Names that are imported on first use, by the module that has them. So is every sub-package.
+_LAZY = {
+    "random": "manual_seed seed initial_seed get_rng_state set_rng_state",
+    "ops": "Tag",
+    "compiler": "compile",
+    "_dropin.finder": "install",
+    "_settings": """get_num_threads set_num_threads get_float32_matmul_precision set_float32_matmul_precision
+        are_deterministic_algorithms_enabled use_deterministic_algorithms set_default_tensor_type""",
+}
+_HOMES = {name: home for home, names in _LAZY.items() for name in names.split()}
+
+
+def __getattr__(name: str) -> _typing.Any:
+    if name in _HOMES:
+        found = globals()[name] = getattr(importlib.import_module(f"tshim.{_HOMES[name]}"), name)
+        return found
+    if name.isidentifier() and not name.startswith("__") and importlib.util.find_spec(f"tshim.{name}"):
+        return importlib.import_module(f"tshim.{name}")
+    raise AttributeError(f"module 'tshim' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES})

@@ -1,0 +1,37 @@
+"""Context managers that also decorate functions."""
+
+import copy
+import functools
+import inspect
+from collections.abc import Callable, Generator
+from typing import Any
+
+
+class ContextDecorator:
+    """Each call of a decorated function enters a fresh clone. A generator is inside it only while it runs."""
+
+    def clone(self) -> Any:
+        return copy.copy(self)
+
+    def __call__(self, orig_func: Callable[..., Any]) -> Any:
+        @functools.wraps(orig_func)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            with self.clone():
+                return orig_func(*args, **kwargs)
+
+        @functools.wraps(orig_func)
+        def generate(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+            generator = orig_func(*args, **kwargs)
+            resume, sent = generator.send, None
+            while True:
+                try:
+                    with self.clone():
+                        value = resume(sent)
+                except StopIteration as stop:
+                    return stop.value
+                try:
+                    resume, sent = generator.send, (yield value)
+                except BaseException as error:
+                    resume, sent = generator.throw, error
+
+        return generate if inspect.isgeneratorfunction(orig_func) else call

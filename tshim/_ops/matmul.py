@@ -1,0 +1,107 @@
+"""Matrix products, and the linear layer."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax.numpy as jnp
+from jax import lax
+
+from tshim._core import dtypes
+from tshim._core.casting import cast
+from tshim._core.sizes import Shape, broadcast, expands_to
+from tshim._ops.helpers import Array, Scalar, is_constant
+from tshim._registry import Promote, kernel
+
+_PRODUCT: dict[str, Any] = {"promote": Promote.SAME, "accepts": dtypes.NUMBERS}
+
+
+def accumulated(product: Callable[..., Array], a: Array, b: Array) -> Array:
+    """`product(a, b)`, in float32 for 16-bit floats. Accelerators multiply those as they are; the CPU cannot."""
+    if a.dtype.itemsize != 2 or a.dtype.kind == "i":
+        return product(a, b)
+    return lax.platform_dependent(
+        a,
+        b,
+        cpu=lambda a, b: product(a.astype(jnp.float32), b.astype(jnp.float32)),
+        default=lambda a, b: product(a, b, preferred_element_type=jnp.float32),
+    )
+
+
+def _check_inner(a: Shape, b: Shape) -> None:
+    if a[-1] != b[max(len(b) - 2, 0)]:
+        shown = ["x".join(map(str, shape)) for shape in (a, b)]
+        raise RuntimeError(f"mat1 and mat2 shapes cannot be multiplied ({shown[0]} and {shown[1]})")
+
+
+def _ranked(name: str, a: Array, b: Array, *ranks: int) -> Array:
+    if (a.ndim, b.ndim) != ranks:
+        raise RuntimeError(f"{name} expects a {ranks[0]}D and a {ranks[1]}D tensor, but got {a.ndim}D and {b.ndim}D")
+    _check_inner(a.shape, b.shape)
+    return accumulated(jnp.matmul, a, b)
+
+
+@kernel("mm.default", **_PRODUCT)
+def mm(a: Array, b: Array, /) -> Array:
+    return _ranked("mm", a, b, 2, 2).astype(a.dtype)
+
+
+@kernel("mv", **_PRODUCT)
+def mv(a: Array, b: Array, /) -> Array:
+    return _ranked("mv", a, b, 2, 1).astype(a.dtype)
+
+
+@kernel("dot", **_PRODUCT)
+def dot(a: Array, b: Array, /) -> Array:
+    return _ranked("dot", a, b, 1, 1).astype(a.dtype)
+
+
+@kernel("bmm.default", **_PRODUCT)
+def bmm(a: Array, b: Array, /) -> Array:
+    if a.shape[:1] != b.shape[:1]:
+        raise RuntimeError(f"bmm expects equal batch sizes, but got the shapes {list(a.shape)} and {list(b.shape)}")
+    return _ranked("bmm", a, b, 3, 3).astype(a.dtype)
+
+
+def _matmul_node(call: dict[str, Any]) -> str:
+    names = {(1, 1): "DotBackward0", (2, 1): "MvBackward0", (1, 2): "SqueezeBackward4", (2, 2): "MmBackward0"}
+    return names.get((call["a"].ndim, call["b"].ndim), "UnsafeViewBackward0")
+
+
+@kernel("matmul", "linalg_matmul", **_PRODUCT, node=_matmul_node, saves=["a", "b"])
+def matmul(a: Array, b: Array, /) -> Array:
+    if not a.ndim or not b.ndim:
+        raise RuntimeError(f"both arguments to matmul need to be at least 1D, but they are {a.ndim}D and {b.ndim}D")
+    _check_inner(a.shape, b.shape)
+    broadcast(a.shape[:-2], b.shape[:-2])
+    return accumulated(jnp.matmul, a, b).astype(a.dtype)
+
+
+@kernel("addmm.default", **_PRODUCT, special={"beta": (0, 1), "alpha": (1,)})
+def addmm(base: Array, a: Array, b: Array, /, beta: Scalar, alpha: Scalar) -> Array:
+    result = _ranked("addmm", a, b, 2, 2)
+    if not expands_to(base.shape, result.shape):
+        raise RuntimeError(f"addmm: the input of shape {list(base.shape)} does not expand to {list(result.shape)}")
+    if not is_constant(alpha, 1):
+        result = result * cast(jnp.asarray(alpha), result.dtype)
+    if not is_constant(beta, 0):  # with beta=0, a NaN in the input must not reach the result
+        result = result + (base if is_constant(beta, 1) else base * cast(jnp.asarray(beta), result.dtype))
+    return result.astype(a.dtype)
+
+
+def _linear_node(call: dict[str, Any]) -> str:
+    plain, biased = ("MmBackward0", "AddmmBackward0") if call["x"].ndim == 2 else ("UnsafeViewBackward0", "ViewBackward0")
+    return plain if call["bias"] is None else biased
+
+
+@kernel("linear", **_PRODUCT, node=_linear_node, saves=["x", "weight"])
+def linear(x: Array, /, weight: Array, bias: Array | None) -> Array:
+    if not x.ndim or weight.ndim not in (1, 2):
+        raise RuntimeError(f"linear needs an input of at least 1D and a 1D or 2D weight, not {x.ndim}D and {weight.ndim}D")
+    rows = lax.collapse(x[None], 0, x.ndim)
+    _check_inner(rows.shape, weight.shape[::-1])
+    result = accumulated(jnp.matmul, rows, weight.T).reshape(*x.shape[:-1], *weight.shape[:-1])
+    if bias is not None:
+        if not expands_to(bias.shape, result.shape):
+            raise RuntimeError(f"linear: the bias of shape {list(bias.shape)} does not expand to {list(result.shape)}")
+        result = result + bias
+    return result.astype(x.dtype)

@@ -1,0 +1,55 @@
+"""Operators that answer a question in Python values."""
+
+from typing import Any
+
+from tshim._core import dtypes
+from tshim._core.device import META
+from tshim._core.tensor import Tensor
+from tshim._registry import composite, promotion
+
+# Tensor has these as plain methods, which are quicker than a dispatch.
+for _name in ("is_floating_point", "is_complex", "is_conj", "is_neg", "is_signed", "numel", "dim", "size", "stride"):
+    composite(_name)(getattr(Tensor, _name))
+
+
+@composite("item", "_local_scalar_dense")
+def item(self: Tensor) -> Any:
+    spec = self._spec
+    if spec.numel != 1:
+        raise RuntimeError(f"a Tensor with {spec.numel} elements cannot be converted to Scalar")
+    if spec.device is META:
+        raise RuntimeError("Tensor.item() cannot be called on meta tensors")
+    return self._host().item()
+
+
+@composite("is_nonzero")
+def is_nonzero(self: Tensor) -> bool:
+    if self._spec.numel != 1:
+        raise RuntimeError(f"Boolean value of Tensor with {'more than one value' if self.numel() else 'no values'} is ambiguous")
+    return bool(item(self))
+
+
+@composite("is_same_size")
+def is_same_size(self: Tensor, other: Tensor) -> bool:
+    return self.shape == other.shape
+
+
+@composite("is_set_to")
+def is_set_to(self: Tensor, tensor: Tensor) -> bool:
+    same_place = self._storage is tensor._storage and self._offset == tensor._offset
+    return same_place and (self.shape, self.stride()) == (tensor.shape, tensor.stride())
+
+
+@composite("result_type")
+def result_type(a: Any, b: Any, /) -> dtypes.dtype:
+    return promotion.result_type([promotion.operand(a), promotion.operand(b)])
+
+
+@composite("can_cast")
+def can_cast(source: dtypes.dtype, target: dtypes.dtype, /) -> bool:
+    return promotion.can_cast(source, target)
+
+
+@composite("promote_types")
+def promote_types(a: dtypes.dtype, b: dtypes.dtype, /) -> dtypes.dtype:
+    return promotion.promote_types(a, b)

@@ -1,0 +1,114 @@
+"""`backward` and `grad`: checking their arguments, and starting the engine."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tshim._core.state import TRACES, state
+from tshim._core.tensor import Tensor
+from tshim._registry import aten
+from tshim._runtime.tape import engine, history
+from tshim._runtime.tape.node import Edge
+
+
+def _listed(values: Any) -> list[Any]:
+    if isinstance(values, Mapping):
+        return list(values.values())
+    return [values] if isinstance(values, Tensor) else list(values)
+
+
+def _edge(tensor: Any, problem: str) -> Edge:
+    if not isinstance(tensor, Tensor):
+        raise TypeError(f"gradients are taken of tensors and with respect to tensors, not {type(tensor).__name__}")
+    if TRACES and state.trace is not None:
+        state.trace.touch(tensor)
+    edge = history.edge_of(tensor)
+    if edge is None:
+        raise RuntimeError(problem)
+    return edge
+
+
+def _seed(output: Tensor, grad: Any) -> Tensor:
+    if grad is None:
+        if output.numel() != 1:
+            raise RuntimeError("grad can be implicitly created only for scalar outputs")
+        if output.is_complex():
+            raise RuntimeError(f"grad can be implicitly created only for real scalar outputs but got {output.dtype}")
+        return aten.ones(output._spec.shape, dtype=output.dtype, device=output.device)
+    if not isinstance(grad, Tensor):
+        raise TypeError(f"gradients can be either Tensors or None, but got {type(grad).__name__}")
+    if grad.shape != output.shape:
+        raise RuntimeError(f"Mismatch in shape: a gradient has {grad.shape} and its output has {output.shape}.")
+    if grad.is_complex() != output.is_complex():
+        raise RuntimeError(f"Mismatch in dtype: a gradient has {grad.dtype} and its output has {output.dtype}.")
+    return grad.to(output.device, output.dtype)
+
+
+def _roots(outputs: Any, grads: Any) -> list[tuple[Edge, Tensor]]:
+    outputs = _listed(outputs)
+    grads = [None] * len(outputs) if grads is None else _listed(grads)
+    if len(grads) != len(outputs):
+        raise RuntimeError(f"got {len(outputs)} tensors and {len(grads)} gradients")
+    return [
+        (_edge(output, f"element {n} of tensors does not require grad and does not have a grad_fn"), _seed(output, grad))
+        for n, (output, grad) in enumerate(zip(outputs, grads, strict=True))
+    ]
+
+
+def _sinks(inputs: list[Tensor]) -> list[Edge]:
+    if not inputs:
+        raise RuntimeError("`inputs` argument cannot be empty.")
+    return [_edge(tensor, "One of the differentiated Tensors does not require grad") for tensor in inputs]
+
+
+def backward(
+    tensors: Any,
+    grad_tensors: Any = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    grad_variables: Any = None,
+    inputs: Any = None,
+) -> None:
+    """Add the gradients of `tensors` to the `.grad` of the leaves that they depend on, or of `inputs` alone."""
+    if grad_variables is not None and grad_tensors is not None:
+        raise RuntimeError("give either `grad_tensors` or its old name `grad_variables`, not both")
+    roots = _roots(tensors, grad_variables if grad_tensors is None else grad_tensors)
+    sinks = None
+    if inputs is not None:
+        inputs = _listed(inputs)
+        sinks = _sinks(inputs)
+        for tensor in inputs:
+            tensor.retain_grad()
+    retain = create_graph if retain_graph is None else retain_graph
+    engine.run(roots, create_graph=create_graph, retain_graph=retain, sinks=sinks)
+
+
+def grad(
+    outputs: Any,
+    inputs: Any,
+    grad_outputs: Any = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    only_inputs: bool = True,
+    allow_unused: bool | None = None,
+    is_grads_batched: bool = False,
+    materialize_grads: bool = False,
+) -> Any:
+    """The gradients of `outputs` with respect to each of `inputs`. No `.grad` is changed."""
+    if is_grads_batched:
+        raise NotImplementedError("grad(is_grads_batched=True) is not implemented in tshim")
+    if materialize_grads and allow_unused is False:
+        raise ValueError("Expected allow_unused to be True or not passed when materialize_grads=True")
+    listed = _listed(inputs)
+    roots, sinks = _roots(outputs, grad_outputs), _sinks(listed)
+    retain = create_graph if retain_graph is None else retain_graph
+    found = engine.run(roots, create_graph=create_graph, retain_graph=retain, sinks=sinks, accumulate=False)
+    grads = [found.get(sink) for sink in sinks]
+    for position, tensor in enumerate(listed):
+        if grads[position] is None and materialize_grads:
+            grads[position] = aten.zeros_like(tensor).requires_grad_(create_graph)
+        elif grads[position] is None and not allow_unused:
+            raise RuntimeError(
+                f"The differentiated Tensor at index {position} appears to not have been used in the graph. "
+                "Set allow_unused=True to get None for it."
+            )
+    return dict(zip(inputs, grads, strict=True)) if isinstance(inputs, Mapping) else tuple(grads)

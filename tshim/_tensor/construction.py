@@ -1,0 +1,211 @@
+"""Tensors from Python data and NumPy arrays."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tshim._core import dtypes, formats
+from tshim._core.casting import cast
+from tshim._core.device import CPU, resolve
+from tshim._core.sizes import Size, is_symbolic
+from tshim._core.spec import spec_of
+from tshim._core.state import TRACES, state
+from tshim._core.tensor import Tensor, alias, extends_tensor, from_host, wrap
+from tshim._core.window import to_physical
+from tshim._registry import aten, promotion
+
+__all__ = ["as_tensor", "asarray", "from_numpy", "frombuffer", "is_tensor", "tensor"]
+
+
+def is_tensor(obj: Any, /) -> bool:
+    """Whether `obj` is a tensor."""
+    return isinstance(obj, Tensor)
+
+
+def _plain(data: Any, found: set[dtypes.dtype]) -> Any:
+    """`data` as something that NumPy reads. The dtypes that its leaves ask for are added to `found`."""
+    if type(data) in dtypes.FROM_PYTHON:
+        found.add(dtypes.of_kind(dtypes.FROM_PYTHON[type(data)].kind))
+    elif isinstance(data, (np.ndarray, np.generic)):
+        found.add(dtypes.from_numpy(data.dtype))
+    elif isinstance(data, Tensor):
+        if data.numel() != 1:
+            raise ValueError("only one element tensors can be converted to Python scalars")
+        found.add(data.dtype)
+        return data.item()
+    elif isinstance(data, (int, float)):
+        return _plain(float(data) if isinstance(data, float) else int(data), found)
+    elif isinstance(data, (str, bytes)):
+        raise TypeError(f"new(): invalid data type '{type(data).__name__}'")
+    elif isinstance(data, dict) or not (hasattr(data, "__len__") and hasattr(data, "__getitem__")):
+        raise RuntimeError(f"Could not infer dtype of {type(data).__name__}")
+    else:
+        kinds = set(map(type, data))
+        if any(issubclass(kind, str) for kind in kinds):
+            raise ValueError("too many dimensions 'str'")
+        if not kinds <= dtypes.FROM_PYTHON.keys():
+            return [_plain(item, found) for item in data]
+        found.update(dtypes.of_kind(dtypes.FROM_PYTHON[kind].kind) for kind in kinds)
+        return data if isinstance(data, (list, tuple)) else list(data)
+    return data
+
+
+def _to_array(data: Any, dtype: dtypes.dtype | None) -> np.ndarray[Any, Any]:
+    found: set[dtypes.dtype] = set()
+    data = _plain(data, found)
+    inferred = promotion.result_type((promotion.DIMENSIONED, each) for each in found or [dtypes.get_default_dtype()])
+    dtype = dtype or inferred
+    if inferred.is_complex and not dtype.is_complex and dtype.kind:
+        raise TypeError(f"a complex number cannot be converted to {dtype}")
+    try:
+        values = np.array(data, np.float64 if dtype.is_floating_point else None)
+    except ValueError:
+        raise ValueError("expected sequences of equal length at each dim of the data") from None
+    if dtype.kind == dtypes.INTEGER and values.size:
+        if inferred.kind == dtypes.INTEGER and values.dtype.kind != "i":
+            values = np.array(data, object)  # NumPy would round integers beyond int64
+        info = np.iinfo(dtype.numpy)
+        lowest = -info.max if info.min == 0 and inferred.kind == dtypes.INTEGER else info.min
+        if not lowest <= values.min() <= values.max() <= info.max:
+            error = ValueError if values.dtype == object else RuntimeError
+            raise error(f"value cannot be converted to type {dtype.name} without overflow")
+    return state.quiet.run(cast, values.astype(dtype.numpy) if values.dtype == object else values, dtype.numpy)
+
+
+def tensor(
+    data: Any, *, dtype: Any = None, device: Any = None, requires_grad: bool = False, pin_memory: bool = False
+) -> Tensor:
+    """A new tensor that holds a copy of `data`: a number, nested sequences, a NumPy array or a tensor."""
+    dtype = dtypes.FROM_PYTHON.get(dtype, dtype)
+    if dtype is not None and not isinstance(dtype, dtypes.dtype):
+        raise TypeError(f"tensor(): argument 'dtype' must be torch.dtype, not {type(dtype).__name__}")
+    if isinstance(data, Tensor):
+        result = data.detach().to(device=device or state.default_device, dtype=dtype, copy=True)
+    elif is_symbolic(data) or hasattr(data, "traced"):
+        result = aten.full((), data, dtype=dtype, device=device)
+    elif isinstance(data, np.ndarray) or (hasattr(data, "__array__") and hasattr(data, "__dlpack__")):
+        _note_read(data)
+        values = np.array(data, order="K")
+        result = _over_array(values).to(device=resolve(device), dtype=dtype)
+    else:
+        result = from_host(_to_array(data, dtype), resolve(device))
+    return result.requires_grad_() if requires_grad else result
+
+
+def _note_read(array: Any) -> None:
+    if TRACES and state.trace is not None and isinstance(array, np.ndarray):
+        state.trace.read_array(array)
+
+
+def _over_array(array: np.ndarray[Any, Any]) -> Tensor:
+    """A tensor whose storage is this array's memory."""
+    if not array.dtype.isnative:
+        raise ValueError("given numpy array has byte order different from the native byte order")
+    dtype = dtypes.from_numpy(array.dtype)
+    if any(stride < 0 or stride % dtype.itemsize for stride in array.strides):
+        raise ValueError(
+            "At least one stride in the given numpy array is negative or no multiple of the element size. "
+            "Pass array.copy() instead."
+        )
+    spec = spec_of(dtype, CPU, array.shape, tuple(stride // dtype.itemsize for stride in array.strides))
+    if spec.dense:
+        return wrap(to_physical(array, spec), spec)
+    span = np.lib.stride_tricks.as_strided(array, (spec.span,), (dtype.itemsize,))
+    return alias(wrap(span, spec_of(dtype, CPU, span.shape)), spec, 0)
+
+
+def from_numpy(ndarray: np.ndarray[Any, Any], /) -> Tensor:
+    """A tensor that shares memory with a NumPy array."""
+    if not isinstance(ndarray, np.ndarray):
+        raise TypeError(f"expected np.ndarray (got {type(ndarray).__name__})")
+    _note_read(ndarray)
+    if not ndarray.flags.writeable:
+        warnings.warn("The given NumPy array is not writable, and writing to its tensor will fail.", stacklevel=2)
+    result = _over_array(np.asarray(ndarray).view())
+    result._storage.pinned = True
+    return result
+
+
+def as_tensor(data: Any, dtype: Any = None, device: Any = None) -> Tensor:
+    """`data` as a tensor, sharing its memory and history where that is possible."""
+    if isinstance(data, np.ndarray):
+        data = from_numpy(data) if data.flags.writeable else tensor(data)
+    if isinstance(data, Tensor):
+        return data.to(device=state.default_device if device is None else device, dtype=dtype)
+    return tensor(data, dtype=dtype, device=device)
+
+
+def frombuffer(buffer: Any, *, dtype: dtypes.dtype, count: int = -1, offset: int = 0, requires_grad: bool = False) -> Tensor:
+    """A one-dimensional tensor that shares memory with an object that has the buffer protocol."""
+    if count == 0 or memoryview(buffer).nbytes == 0:
+        raise ValueError("both buffer length and count must not be 0")
+    return from_numpy(np.frombuffer(buffer, dtype.numpy, count, offset)).requires_grad_(requires_grad)
+
+
+def asarray(
+    obj: Any, *, dtype: Any = None, device: Any = None, copy: bool | None = None, requires_grad: bool | None = None
+) -> Tensor:
+    """`obj` as a tensor. `copy` says whether it must, or must not, have memory of its own."""
+    if isinstance(obj, (bytes, bytearray, memoryview)):
+        obj = frombuffer(obj, dtype=dtype or dtypes.get_default_dtype())
+    shared = as_tensor(obj) if isinstance(obj, (Tensor, np.ndarray)) else None
+    result = as_tensor(obj if shared is None else shared, dtype, device)
+    if copy is False and result is not shared:
+        raise ValueError(f"can't alias a {type(obj).__name__} as a tensor of {result.dtype} on {result.device}")
+    if copy and result is shared:
+        result = result.clone()
+    if requires_grad is None or requires_grad == result.requires_grad:
+        return result
+    return result.requires_grad_(requires_grad) if result.is_leaf else result.detach()
+
+
+def legacy_new(dtype: dtypes.dtype, place: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Tensor:
+    """What `Tensor(...)`, `FloatTensor(...)` and `x.new(...)` make: from sizes, data, a tensor or a storage."""
+    place = kwargs.pop("device", None) or place
+    args = [*args, *([Size(kwargs.pop("size"))] if "size" in kwargs else []), *([kwargs.pop("data")] if "data" in kwargs else [])]
+    if kwargs:
+        raise TypeError(f"new() received an invalid combination of arguments: {', '.join(kwargs)}")
+    if len(args) != 1 or isinstance(args[0], (int, np.integer, Size)):
+        return aten.empty(*(args or [0]), dtype=dtype, device=place)
+    if isinstance(args[0], Tensor):
+        if args[0].dtype is not dtype:
+            raise TypeError(f"expected a tensor of {dtype}, but got one of {args[0].dtype}")
+        return aten.alias(args[0])
+    if hasattr(args[0], "_storage"):
+        return aten.empty(0, dtype=dtype, device=place).set_(args[0])
+    if not hasattr(args[0], "__len__"):
+        raise TypeError(f"new(): data must be a sequence (got {type(args[0]).__name__})")
+    return as_tensor(args[0], dtype, place)
+
+
+@extends_tensor
+class _Construction:
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        given = args[0] if len(args) == 1 and isinstance(args[0], Tensor) else None
+        made = legacy_new(dtypes.get_default_dtype() if given is None else given.dtype, CPU, args, kwargs)
+        made.__class__ = cls
+        return made
+
+    @staticmethod
+    def _make_subclass(cls: type[Tensor], data: Tensor, require_grad: bool = False) -> Tensor:
+        return alias(data, data._spec, data._offset, cls).requires_grad_(require_grad)
+
+    def as_subclass(self: Any, cls: type[Tensor]) -> Tensor:
+        """The same memory and history, as an instance of `cls`."""
+        view = aten.alias(self)
+        view.__class__ = cls
+        return view
+
+    def new(self: Any, *args: Any, **kwargs: Any) -> Tensor:
+        return legacy_new(self.dtype, self.device, args, kwargs)
+
+    def new_tensor(
+        self: Any, data: Any, *, dtype: Any = None, device: Any = None, requires_grad: bool = False,
+        layout: formats.layout = formats.strided, pin_memory: bool = False
+    ) -> Tensor:
+        """`tensor(data)`, with this tensor's dtype and device unless given others."""
+        if layout is not formats.strided:
+            raise NotImplementedError(f"tensors with the layout {layout} are not implemented in tshim")
+        return tensor(data, dtype=dtype or self.dtype, device=device or self.device, requires_grad=requires_grad)

@@ -1,0 +1,166 @@
+"""A tensor's part in autograd: `requires_grad`, `grad`, hooks and `detach`."""
+
+import weakref
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import Any
+
+from tshim._core import dtypes
+from tshim._core.hooks import RemovableHandle
+from tshim._core.state import TRACES, state
+from tshim._core.storage import Counter
+from tshim._core.tensor import Tensor, alias, extends_tensor
+from tshim._registry import composite
+from tshim._runtime.tape import history, passes
+from tshim._runtime.tape.node import DEAD_END, AccumulateGrad, Node
+from tshim._tensor.writes import point_at
+
+
+def _touch(tensor: Tensor) -> None:
+    if TRACES and state.trace is not None:
+        state.trace.touch(tensor)
+
+
+@composite("detach")
+def detach(self: Tensor) -> Tensor:
+    """A tensor on the same memory, outside the graph."""
+    return alias(self, self._spec, self._offset)
+
+
+@composite("detach_")
+def detach_(self: Tensor) -> Tensor:
+    """Take this tensor out of the graph."""
+    if self._view is not None:
+        raise RuntimeError("Can't detach views in-place. Use detach() instead.")
+    _touch(self)
+    self._edge = None
+    return self
+
+
+@composite("requires_grad_")
+def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
+    """Say whether operations on this leaf are recorded."""
+    if not isinstance(requires_grad, bool):
+        raise TypeError(f"requires_grad must be a bool, not {type(requires_grad).__name__}")
+    if requires_grad and self._spec.dtype.kind < dtypes.FLOATING:
+        raise RuntimeError("only Tensors of floating point and complex dtype can require gradients")
+    _touch(self)
+    if not history.is_leaf(self):
+        if not requires_grad:
+            raise RuntimeError("you can only change requires_grad flags of leaf variables. Use detach() instead.")
+    elif requires_grad:
+        self._edge, self._view = history.leaf_edge(self), None
+    elif self._edge is not DEAD_END:
+        self._edge = None
+    return self
+
+
+@composite("retain_grad")
+def retain_grad(self: Tensor) -> None:
+    """Fill `.grad` in backward passes although this is no leaf."""
+    node, number = _recorded(self, "retain_grad on")
+    if type(node) is not AccumulateGrad:
+        node.retained = {**(node.retained or {}), number: weakref.ref(self)}
+
+
+@composite("data")
+def data(self: Tensor) -> Tensor:
+    found = detach(self)
+    found._counter = Counter()
+    return found
+
+
+@composite("set_data")
+def set_data(self: Tensor, new_data: Tensor) -> None:
+    if not isinstance(new_data, Tensor):
+        raise TypeError(f"Variable data has to be a tensor, but got {type(new_data).__name__}")
+    if self._edge is not None and new_data.dtype.kind < dtypes.FLOATING:
+        raise RuntimeError("data set to a tensor that requires gradients must be floating point or complex dtype")
+    _touch(new_data)
+    point_at(self, new_data._storage, new_data._spec, new_data._offset)
+
+
+def _recorded(tensor: Tensor, action: str) -> tuple[Node, int]:
+    edge = history.edge_of(tensor)
+    if edge is None:
+        raise RuntimeError(f"cannot {action} a tensor that doesn't require gradient")
+    if TRACES and state.trace is not None:
+        state.trace.hooks_into(edge[0])
+    return edge
+
+
+def _get_grad(self: Tensor) -> Tensor | None:
+    if TRACES and state.trace is not None:
+        state.trace.reads_grad(self)
+    return getattr(self, "_grad", None)
+
+
+def _set_grad(self: Tensor, grad: Tensor | None = None) -> None:
+    if grad is not None:
+        if not isinstance(grad, Tensor):
+            raise TypeError(f"assigned grad expected to be a Tensor or None but got grad of type {type(grad).__name__}")
+        if grad is self:
+            raise RuntimeError("can't assign Variable as its own grad")
+        if (grad.shape, grad.dtype, grad.device) != (self.shape, self.dtype, self.device):
+            raise RuntimeError(f"assigned grad has a different size, type or device: {grad._spec} for a {self._spec}")
+    if TRACES and state.trace is not None:
+        state.trace.sets_grad(self)
+    self._grad = grad
+
+
+def _set_requires_grad(self: Tensor, requires_grad: bool) -> None:
+    if not isinstance(requires_grad, bool):
+        raise RuntimeError("requires_grad must be a bool")
+    if not history.is_leaf(self):
+        raise RuntimeError("you can only change requires_grad flags of leaf variables. Use detach() instead.")
+    requires_grad_(self, requires_grad)
+
+
+def _hooked(hooks: Any, hook: Callable[..., Any]) -> RemovableHandle:
+    handle = RemovableHandle(hooks)
+    hooks[handle.id] = hook
+    return handle
+
+
+@extends_tensor
+class _Gradients:
+    detach, detach_, requires_grad_, retain_grad = detach, detach_, requires_grad_, retain_grad
+    data = property(data, set_data, doc="This tensor's memory, outside the graph. Writes to it are not tracked.")
+    grad = property(_get_grad, _set_grad, _set_grad, "The sum of the gradients that backward passes have left here.")
+    requires_grad = property(lambda self: history.edge_of(self) is not None, _set_requires_grad)
+    is_leaf = property(history.is_leaf)
+
+    @property
+    def grad_fn(self: Any) -> Node | None:
+        """The graph node that made this tensor."""
+        return None if history.is_leaf(self) else self._edge[0]
+
+    @property
+    def output_nr(self: Any) -> int:
+        return 0 if history.is_leaf(self) else self._edge[1]
+
+    @property
+    def retains_grad(self: Any) -> bool:
+        return not history.is_leaf(self) and self._edge[1] in (self._edge[0].retained or ())
+
+    def backward(
+        self: Any, gradient: Any = None, retain_graph: bool | None = None, create_graph: bool = False, inputs: Any = None
+    ) -> None:
+        """Add the gradient of this tensor to the `.grad` of the leaves that it depends on."""
+        passes.backward(self, gradient, retain_graph, create_graph, inputs=inputs)
+
+    def register_hook(self: Any, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
+        """Call `hook` with this tensor's gradient. A tensor that it returns replaces the gradient."""
+        node, number = _recorded(self, "register a hook on")
+        if node.tensor_hooks is None:
+            node.tensor_hooks = {}
+        return _hooked(node.tensor_hooks.setdefault(number, OrderedDict()), hook)
+
+    def register_post_accumulate_grad_hook(self: Any, hook: Callable[[Tensor], None]) -> RemovableHandle:
+        """Call `hook` with this leaf once its `.grad` is updated."""
+        node = _recorded(self, "register a hook on")[0]
+        if not isinstance(node, AccumulateGrad):
+            raise RuntimeError("post accumulate grad hooks cannot be registered on non-leaf tensors")
+        if node.after_hooks is None:
+            node.after_hooks = OrderedDict()
+        return _hooked(node.after_hooks, hook)

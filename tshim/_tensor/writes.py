@@ -1,0 +1,131 @@
+"""Writing into a tensor, and pointing it at other memory."""
+
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+
+from tshim._core import formats, strides
+from tshim._core.casting import cast
+from tshim._core.device import CPU, META
+from tshim._core.sizes import Shape, check_sizes
+from tshim._core.spec import Spec, spec_of
+from tshim._core.state import TRACES, forbid_tracing, state
+from tshim._core.storage import Counter, Storage
+from tshim._core.tensor import Tensor, extends_tensor, wrap
+from tshim._ops.copies import check_copy
+from tshim._registry import aten, composite
+from tshim._runtime import memory, overlap
+from tshim._runtime.tape.history import edge_of
+
+
+@composite("copy_")
+def copy_(self: Tensor, src: Any, non_blocking: bool = False) -> Tensor:
+    if not isinstance(src, Tensor):
+        return self.fill_(src)
+    spec, source, storage = self._spec, src._spec, self._storage
+    if src is self:
+        return self
+    if source.shape != spec.shape:
+        check_copy(spec.shape, source.shape)
+    if spec.expanded or storage is src._storage:
+        overlap.check_target(spec)
+        overlap.check_disjoint(self, src)
+    if source.dtype.is_complex and not spec.dtype.is_complex and spec.dtype.kind:
+        warnings.warn("Casting complex values to real discards the imaginary part", stacklevel=2)
+    if state.grad_enabled and (edge_of(self) or edge_of(src)):
+        return aten._copy_into_(self, src)
+    in_part = spec.numel != storage.spec.numel or storage.pinned
+    if in_part and type(storage.data) is np.ndarray and not (TRACES or spec.conj or spec.neg) and spec.device is CPU:
+        values = src._host() if source.dtype is spec.dtype else state.quiet.run(cast, src._host(), spec.numpy)
+        self._over(storage.writable_host())[...] = values
+        self._counter.version += 1
+        return self
+    packed = spec.packed()
+    if source is packed and src._storage.spec is packed:
+        value = memory.snapshot(src)
+    else:
+        value = aten._copy_as(src.detach(), spec.shape, packed.strides, dtype=spec.dtype, device=spec.device)
+    memory.assign(self, value._storage.data, packed)
+    return self
+
+
+def point_at(tensor: Tensor, storage: Storage, spec: Spec, offset: int) -> Tensor:
+    if TRACES and state.trace is not None:
+        state.trace.touch(tensor)
+    if tensor._counter is tensor._storage and storage is not tensor._storage:
+        version, tensor._counter = tensor._version, Counter()  # the old storage must not live on as a counter
+        tensor._counter.version = version
+    if storage is not tensor._storage:
+        tensor._view = None
+    tensor._storage, tensor._spec, tensor._offset = storage, spec, offset
+    return tensor
+
+
+def _make_room(storage: Storage, spec: Spec, offset: int) -> None:
+    """Grow the storage, in place so that its other tensors follow, until it holds this view."""
+    held = storage.spec
+    needed = math.ceil((offset + spec.span) * spec.dtype.itemsize / held.dtype.itemsize)
+    if spec.numel == 0 or needed <= held.numel:
+        return
+    if TRACES and storage.trace is not state.trace:
+        forbid_tracing("it resizes a tensor that it did not make")
+    if storage.pinned:
+        raise RuntimeError("Trying to resize storage that is not resizable: its memory is shared with NumPy")
+    grown = aten.zeros(needed, dtype=held.dtype, device=held.device)
+    if held.numel and held.device is not META:
+        grown[: held.numel] = wrap(storage.data, held).as_strided([held.numel], [1])
+    storage.data, storage.spec = grown._storage.data, grown._storage.spec
+
+
+def _reset(tensor: Tensor, storage: Storage, offset: int, size: Shape, stride: Shape | None) -> Tensor:
+    if state.grad_enabled and tensor.requires_grad:
+        raise RuntimeError("cannot resize or set the storage of a tensor that requires grad")
+    if storage.spec.device is not tensor.device:
+        raise RuntimeError(f"Attempted to set the storage of a tensor on {tensor.device} to one on {storage.spec.device}")
+    if stride and len(stride) != len(size) or min((offset, *(stride or ()))) < 0:
+        raise RuntimeError(f"invalid strides {list(stride or ())} or offset {offset} for the sizes {list(size)}")
+    spec = spec_of(tensor.dtype, tensor.device, check_sizes(size), stride or None)
+    _make_room(storage, spec, offset)
+    point_at(tensor, storage, spec, offset)._counter.version += 1
+    return tensor
+
+
+@composite("resize_")
+def resize_(self: Tensor, size: Shape, memory_format: Any) -> Tensor:
+    if self.requires_grad and size != self.shape:
+        raise RuntimeError("cannot resize variables that require grad")
+    if size == self.shape and memory_format is None:
+        return self
+    order = strides.format_order(memory_format or formats.contiguous_format, len(size))
+    return _reset(self, self._storage, self.storage_offset(), size, strides.in_order(size, order))
+
+
+@composite("resize_as_")
+def resize_as_(self: Tensor, the_template: Tensor, memory_format: Any) -> Tensor:
+    if memory_format is not formats.preserve_format:
+        return resize_(self, the_template._spec.shape, memory_format)
+    return _reset(self, self._storage, self._offset, the_template._spec.shape, the_template._spec.preserved_strides())
+
+
+@composite("set_")
+def set_(self: Tensor, source: Any = None, storage_offset: int = 0, size: Any = None, stride: Any = None) -> Tensor:
+    source = self.new_empty(0) if source is None else source
+    if not isinstance(source, Tensor):
+        storage = source._storage
+        size = (storage.nbytes // self.itemsize,) if size is None else size
+        return _reset(self, storage, storage_offset, size, stride)
+    if source.dtype is not self.dtype:
+        raise RuntimeError(f"Could not set tensor of type {source.dtype.label} to a tensor of type {self.dtype.label}")
+    if size is None:
+        size, stride = source._spec.shape, source._spec.strides
+    offset = source.storage_offset() + storage_offset
+    return _reset(self, source._storage, offset, size, stride)
+
+
+@extends_tensor
+class _Writes:
+    def copy_(self: Any, other: Any, non_blocking: bool = False) -> Tensor:
+        """Write `other`, broadcast and cast, into this tensor."""
+        return copy_(self, other)

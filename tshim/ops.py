@@ -1,0 +1,84 @@
+"""`torch.ops.aten`: every operator and overload, called with its schema's own arguments."""
+
+import enum
+from typing import Any
+
+from tshim._registry.table import BY_BASE, Entry, entries
+from tshim._runtime import dispatch
+
+Tag = enum.Enum("Tag", sorted({tag for entry in entries() for tag in entry.tags}), module="tshim")  # type: ignore[misc]
+
+
+class OpOverload:
+    """One overload, such as `aten.add.Tensor`."""
+
+    namespace = "aten"
+
+    def __init__(self, packet: "OpOverloadPacket", entry: Entry) -> None:
+        self.overloadpacket, self._entry, self._overloadname = packet, entry, entry.overload or "default"
+        self.__name__ = f"{entry.base}.{self._overloadname}"
+        self.tags = [Tag[tag] for tag in entry.tags]
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return _plain(self._entry, dispatch.function_of(self._entry)(*args, **kwargs))
+
+    def name(self) -> str:
+        return f"aten::{self._entry.name}"
+
+    def __str__(self) -> str:
+        return f"aten.{self.__name__}"
+
+    def __repr__(self) -> str:
+        return f"<OpOverload(op='aten.{self._entry.base}', overload='{self._overloadname}')>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (self.overloadpacket, self._overloadname)
+
+
+class OpOverloadPacket:
+    """All the overloads of one name. A call picks the first that fits."""
+
+    def __init__(self, base: str) -> None:
+        self.__name__, self._entries = base, BY_BASE[base]
+        self._call = dispatch.function(base, self._entries, exact=True)
+        for entry in self._entries:
+            setattr(self, entry.overload or "default", OpOverload(self, entry))
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return _plain(self._entries[0], self._call(*args, **kwargs))
+
+    def overloads(self) -> list[str]:
+        return [entry.overload or "default" for entry in self._entries]
+
+    def __str__(self) -> str:
+        return f"aten.{self.__name__}"
+
+    def __repr__(self) -> str:
+        return f"<OpOverloadPacket(op='{self}')>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (aten, self.__name__)
+
+
+def _plain(entry: Entry, result: Any) -> Any:
+    """Here a list of tensors is a list, and several results are a tuple with no names."""
+    if not isinstance(result, tuple):
+        return result
+    return list(result) if [each.is_list for each in entry.schema.returns] == [True] else tuple(result)
+
+
+class _Namespace:
+    def __getattr__(self, name: str) -> OpOverloadPacket:
+        if name not in BY_BASE:
+            raise AttributeError(f"'_OpNamespace' 'aten' object has no attribute '{name}'")
+        packet = vars(self)[name] = OpOverloadPacket(name)
+        return packet
+
+    def __dir__(self) -> list[str]:
+        return list(BY_BASE)
+
+    def __reduce__(self) -> str:
+        return "aten"
+
+
+aten = _Namespace()
