@@ -62,7 +62,9 @@ def main() -> None:
         for entry in yaml.safe_load((NATIVE / "native_functions.yaml").read_text()):
             tags = entry.get("tags", [])
             node, saved = facts.get(entry["func"].split("(")[0], ("", ""))
-            writer.writerow([entry["func"], bindings(entry), tags if isinstance(tags, str) else ",".join(tags), node, saved])
+            writer.writerow(
+                [entry["func"], bindings(entry), tags if isinstance(tags, str) else ",".join(tags), node, saved]
+            )
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """PyTorch's Python API on pure JAX."""
 
-
 import importlib.util
 import typing as _typing
 from math import e, inf, nan, pi

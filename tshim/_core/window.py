@@ -98,7 +98,9 @@ class Window:
             if any(gap != 0 for *_, gap in gaps):
                 ours = lax.pad(jnp.ones(values.shape, bool), False, gaps)
                 values = jnp.where(ours, lax.pad(values, jnp.zeros((), values.dtype), gaps), self._box(grid, offset))
-            flat = lax.dynamic_update_slice(grid, values, self._starts(offset)) if values.shape != grid.shape else values
+            flat = (
+                lax.dynamic_update_slice(grid, values, self._starts(offset)) if values.shape != grid.shape else values
+            )
         written = reinterpret(flat, array.dtype)
         if written.size != array.size:
             written = jnp.concatenate([written, array.reshape(-1)[written.size :]])

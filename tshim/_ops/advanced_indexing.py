@@ -78,7 +78,9 @@ def _arrangement(shape: Shape, indices: Indices) -> tuple[list[int], Shape, list
         common = broadcast(*shapes)
     except RuntimeError:
         listed = ", ".join(str(list(each)) for each in shapes)
-        raise IndexError(f"shape mismatch: indexing tensors could not be broadcast together with shapes {listed}") from None
+        raise IndexError(
+            f"shape mismatch: indexing tensors could not be broadcast together with shapes {listed}"
+        ) from None
     kept = [dim for dim in range(len(shape)) if dim not in dims]
     before = dims[0] if dims and dims[-1] - dims[0] < len(dims) else 0
     return kept[:before], common, kept[before:]
@@ -160,7 +162,8 @@ def put_at(xp: Any, a: Array, /, indices: Indices, values: Array, accumulate: bo
         return a
     # After a failed check every index is moved out of range, so that nothing is written.
     subscript = tuple(
-        part if type(part) is slice else xp.where(ok, part, size) for part, size in zip(subscript, a.shape, strict=False)
+        part if type(part) is slice else xp.where(ok, part, size)
+        for part, size in zip(subscript, a.shape, strict=False)
     )
     if accumulate:
         return (a.at[subscript].max if a.dtype == bool else a.at[subscript].add)(values, mode="drop")

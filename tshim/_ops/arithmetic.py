@@ -23,7 +23,9 @@ def _scaled(xp: Any, values: Array, alpha: Scalar) -> Array:
 
 def _refuse_bools(call: dict[str, Any]) -> None:
     if any(type(call[name]) is bool or getattr(call[name], "dtype", None) is dtypes.bool for name in ("a", "b")):
-        raise RuntimeError("Subtraction, the `-` operator, with a bool tensor is not supported. Use `^` or `~` instead.")
+        raise RuntimeError(
+            "Subtraction, the `-` operator, with a bool tensor is not supported. Use `^` or `~` instead."
+        )
 
 
 @pointwise("add", accepts=dtypes.STANDARD, host=Host.SMALL, special=_UNSCALED, node="AddBackward0")

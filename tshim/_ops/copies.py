@@ -101,7 +101,15 @@ def zero(xp: Any, a: Array, /) -> Array:
     return fill(xp, a, 0)
 
 
-@kernel("cat", "concat", "concatenate", promote=Promote.COMMON, host=Host.MOVES, layout=layouts.channels_last_if_all, node="CatBackward0")
+@kernel(
+    "cat",
+    "concat",
+    "concatenate",
+    promote=Promote.COMMON,
+    host=Host.MOVES,
+    layout=layouts.channels_last_if_all,
+    node="CatBackward0",
+)
 def cat(xp: Any, tensors: list[Array], dim: int) -> Array:
     if not tensors:
         raise ValueError("torch.cat(): expected a non-empty list of Tensors")

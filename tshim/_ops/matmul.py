@@ -89,14 +89,18 @@ def addmm(base: Array, a: Array, b: Array, /, beta: Scalar, alpha: Scalar) -> Ar
 
 
 def _linear_node(call: dict[str, Any]) -> str:
-    plain, biased = ("MmBackward0", "AddmmBackward0") if call["x"].ndim == 2 else ("UnsafeViewBackward0", "ViewBackward0")
+    plain, biased = (
+        ("MmBackward0", "AddmmBackward0") if call["x"].ndim == 2 else ("UnsafeViewBackward0", "ViewBackward0")
+    )
     return plain if call["bias"] is None else biased
 
 
 @kernel("linear", **_PRODUCT, node=_linear_node, saves=["x", "weight"])
 def linear(x: Array, /, weight: Array, bias: Array | None) -> Array:
     if not x.ndim or weight.ndim not in (1, 2):
-        raise RuntimeError(f"linear needs an input of at least 1D and a 1D or 2D weight, not {x.ndim}D and {weight.ndim}D")
+        raise RuntimeError(
+            f"linear needs an input of at least 1D and a 1D or 2D weight, not {x.ndim}D and {weight.ndim}D"
+        )
     rows = lax.collapse(x[None], 0, x.ndim)
     _check_inner(rows.shape, weight.shape[::-1])
     result = accumulated(jnp.matmul, rows, weight.T).reshape(*x.shape[:-1], *weight.shape[:-1])

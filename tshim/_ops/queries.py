@@ -25,7 +25,9 @@ def item(self: Tensor) -> Any:
 @composite("is_nonzero")
 def is_nonzero(self: Tensor) -> bool:
     if self._spec.numel != 1:
-        raise RuntimeError(f"Boolean value of Tensor with {'more than one value' if self.numel() else 'no values'} is ambiguous")
+        raise RuntimeError(
+            f"Boolean value of Tensor with {'more than one value' if self.numel() else 'no values'} is ambiguous"
+        )
     return bool(item(self))
 
 

@@ -97,7 +97,9 @@ def unsqueeze(g: Geometry, /, dim: int) -> Geometry:
 def expand(g: Geometry, /, size: Shape) -> Geometry:
     extra = len(size) - g.ndim
     if extra < 0:
-        raise RuntimeError(f"expand: the number of sizes provided ({len(size)}) is less than the tensor's {g.ndim} dims")
+        raise RuntimeError(
+            f"expand: the number of sizes provided ({len(size)}) is less than the tensor's {g.ndim} dims"
+        )
     shape, steps = list(size), [0] * len(size)
     for dim in reversed(range(len(size))):
         old = g.shape[dim - extra] if dim >= extra else 1
@@ -121,7 +123,9 @@ def expand_as(self: Tensor, other: Tensor) -> Tensor:
 @view("permute")
 def permute(g: Geometry, /, dims: Shape) -> Geometry:
     if len(dims) != g.ndim:
-        raise RuntimeError(f"permute: the tensor has {g.ndim} dimensions, and the ordering {list(dims)} has {len(dims)}")
+        raise RuntimeError(
+            f"permute: the tensor has {g.ndim} dimensions, and the ordering {list(dims)} has {len(dims)}"
+        )
     return _keeping(g, wrap_dims(dims, g.ndim))
 
 

@@ -38,7 +38,10 @@ def elementwise(call: dict[str, Any], shape: Shape, position: int) -> Shape | No
 
 def broadcast_strides(spec: Spec, shape: Shape) -> Shape:
     extra = len(shape) - spec.ndim
-    kept = (stride if size == full else 0 for size, stride, full in zip(spec.shape, spec.strides, shape[extra:], strict=True))
+    kept = (
+        stride if size == full else 0
+        for size, stride, full in zip(spec.shape, spec.strides, shape[extra:], strict=True)
+    )
     return (0,) * extra + tuple(kept)
 
 

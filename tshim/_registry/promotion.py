@@ -27,7 +27,9 @@ def promote_types(a: dtype, b: dtype) -> dtype:
     low, high = sorted((a, b), key=lambda d: (d.kind, d.itemsize))
     if {a, b} & dtypes.FLOAT8 or ({a, b} & dtypes.WIDE_UNSIGNED and high.kind != FLOATING):
         family = "Float8" if {a, b} & dtypes.FLOAT8 else "uint16, uint32, uint64"
-        raise RuntimeError(f"Promotion for {family} types is not supported, attempted to promote {a.label} and {b.label}")
+        raise RuntimeError(
+            f"Promotion for {family} types is not supported, attempted to promote {a.label} and {b.label}"
+        )
     if high.kind == COMPLEX and low.kind == FLOATING:
         return promote_types(high.to_real(), low).to_complex()
     if low.kind == high.kind and low.itemsize == high.itemsize:

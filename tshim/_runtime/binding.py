@@ -67,7 +67,9 @@ class Specialising(Binding):
         self.static: dict[int, Any] = {}  # by position: None, or the only values that count as static
         self.floats: set[int] = set()
         definition, parts = source.definition, []
-        for name, argument, value in zip(definition.parameters(source), source.schema.arguments, found.values, strict=True):
+        for name, argument, value in zip(
+            definition.parameters(source), source.schema.arguments, found.values, strict=True
+        ):
             for slot in slots_in(value.arguments if type(value) is Applied else value):
                 if type(slot) is not NumberSlot:
                     continue
@@ -77,7 +79,9 @@ class Specialising(Binding):
                     self.static[slot.position] = choices = frozenset(definition.special[name])
                     parts.append(Applied(_if_among, (slot, choices)))
                 elif not isinstance(definition, Kernel) or (
-                    name in definition.static if argument.type in ("Scalar", "Tensor") else name not in definition.dynamic
+                    name in definition.static
+                    if argument.type in ("Scalar", "Tensor")
+                    else name not in definition.dynamic
                 ):
                     self.static[slot.position] = None
                     parts.append(slot if slot.type is int else Applied(repr, (slot,)))

@@ -198,7 +198,9 @@ class Computation:
         def program(*operands: Any) -> list[Any]:
             rest = iter(operands[len(self.specs) :])
             arrays = [
-                windows[n].read(data, next(rest) if windows[n].movable else 0) if n in windows else to_logical(data, spec)
+                windows[n].read(data, next(rest) if windows[n].movable else 0)
+                if n in windows
+                else to_logical(data, spec)
                 for n, (data, spec) in enumerate(zip(operands, self.specs, strict=False))
             ]
             with collecting_checks() as checks:

@@ -48,7 +48,7 @@ def by_parameter(definition: Definition, entry: Entry, values: Sequence[Any]) ->
 
 
 def kernel_plan(entry: Entry, source: Entry, values: Sequence[Any], specs: Sequence[Spec], count: int) -> KernelPlan:
-    """The plan for calling `entry`, which is `source` or its in-place variant. 
+    """The plan for calling `entry`, which is `source` or its in-place variant.
 
     Of the call's `count` numbers, the static ones stand in `values` themselves, and the others as slots.
     """
@@ -98,7 +98,9 @@ class KernelPlan(Plan):
             largest = math.prod(shape)
 
         operands = definition.operands or [
-            name for name, a in schema.items() if a.type == "Tensor" or (a.type == "Scalar" and a.name in ("self", "other"))
+            name
+            for name, a in schema.items()
+            if a.type == "Tensor" or (a.type == "Scalar" and a.name in ("self", "other"))
         ]
         operands = [name for name in operands if arguments.get(name) is not None]
         dtype = self._compute_type(source.base, [arguments[name] for name in operands], specs)
@@ -149,7 +151,9 @@ class KernelPlan(Plan):
     def _convert(value: Any, dynamic: list[int]) -> Any:
         if isinstance(value, dtypes.dtype):
             return value.numpy
-        return map_slots(value, lambda s: s._replace(position=dynamic.index(s.position)) if type(s) is NumberSlot else s)
+        return map_slots(
+            value, lambda s: s._replace(position=dynamic.index(s.position)) if type(s) is NumberSlot else s
+        )
 
     def _check_writes(self) -> None:
         targets = [slot for slot in slots_in(self._written) if type(slot) is TensorSlot]
@@ -162,7 +166,9 @@ class KernelPlan(Plan):
     def _choose_lane(self, dtype: dtypes.dtype | None, largest: int) -> None:
         lane, exact = self.definition.host, self.definition.host_dtypes
         symbolic = any(type(spec.numel) is not int for spec in self.specs)
-        if lane is None or self.device is not CPU or symbolic or (exact is not None and dtype not in exact):
+        if lane is None or self.device is not CPU or symbolic:
+            return
+        if exact is not None and not (dtype in exact and (self.call.get("dtype") or dtype) in exact):
             return
         if lane is Host.ALWAYS or largest <= memory.SMALL:
             self.host = True

@@ -137,7 +137,9 @@ def as_tensor(data: Any, dtype: Any = None, device: Any = None) -> Tensor:
     return tensor(data, dtype=dtype, device=device)
 
 
-def frombuffer(buffer: Any, *, dtype: dtypes.dtype, count: int = -1, offset: int = 0, requires_grad: bool = False) -> Tensor:
+def frombuffer(
+    buffer: Any, *, dtype: dtypes.dtype, count: int = -1, offset: int = 0, requires_grad: bool = False
+) -> Tensor:
     """A one-dimensional tensor that shares memory with an object that has the buffer protocol."""
     if count == 0 or memoryview(buffer).nbytes == 0:
         raise ValueError("both buffer length and count must not be 0")
@@ -164,7 +166,11 @@ def asarray(
 def legacy_new(dtype: dtypes.dtype, place: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Tensor:
     """What `Tensor(...)`, `FloatTensor(...)` and `x.new(...)` make: from sizes, data, a tensor or a storage."""
     place = kwargs.pop("device", None) or place
-    args = [*args, *([Size(kwargs.pop("size"))] if "size" in kwargs else []), *([kwargs.pop("data")] if "data" in kwargs else [])]
+    args = [
+        *args,
+        *([Size(kwargs.pop("size"))] if "size" in kwargs else []),
+        *([kwargs.pop("data")] if "data" in kwargs else []),
+    ]
     if kwargs:
         raise TypeError(f"new() received an invalid combination of arguments: {', '.join(kwargs)}")
     if len(args) != 1 or isinstance(args[0], (int, np.integer, Size)):
@@ -202,8 +208,14 @@ class _Construction:
         return legacy_new(self.dtype, self.device, args, kwargs)
 
     def new_tensor(
-        self: Any, data: Any, *, dtype: Any = None, device: Any = None, requires_grad: bool = False,
-        layout: formats.layout = formats.strided, pin_memory: bool = False
+        self: Any,
+        data: Any,
+        *,
+        dtype: Any = None,
+        device: Any = None,
+        requires_grad: bool = False,
+        layout: formats.layout = formats.strided,
+        pin_memory: bool = False,
     ) -> Tensor:
         """`tensor(data)`, with this tensor's dtype and device unless given others."""
         if layout is not formats.strided:

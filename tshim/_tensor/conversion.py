@@ -94,7 +94,9 @@ class _Conversion:
         if self.requires_grad and state.grad_enabled:
             raise RuntimeError("Can't call numpy() on Tensor that requires grad. Use tensor.detach().numpy() instead.")
         if self.is_conj() or self.is_neg():
-            raise RuntimeError("Can't call numpy() on a conjugated or negated view. Use resolve_conj() or resolve_neg().")
+            raise RuntimeError(
+                "Can't call numpy() on a conjugated or negated view. Use resolve_conj() or resolve_neg()."
+            )
         if self.dtype is dtypes.bfloat16 or self.dtype in dtypes.FLOAT8:
             raise TypeError(f"Got unsupported ScalarType {self.dtype.label}")
         return self._over(self._storage.pin()).view()

@@ -144,7 +144,11 @@ class _Gradients:
         return not history.is_leaf(self) and self._edge[1] in (self._edge[0].retained or ())
 
     def backward(
-        self: Any, gradient: Any = None, retain_graph: bool | None = None, create_graph: bool = False, inputs: Any = None
+        self: Any,
+        gradient: Any = None,
+        retain_graph: bool | None = None,
+        create_graph: bool = False,
+        inputs: Any = None,
     ) -> None:
         """Add the gradient of this tensor to the `.grad` of the leaves that it depends on."""
         passes.backward(self, gradient, retain_graph, create_graph, inputs=inputs)

@@ -134,7 +134,9 @@ def _rebuild_storage(data: bytes | None, dtype: dtypes.dtype, device: Device, sh
     return untyped(wrap(values, spec_of(dtype, device, shape))._storage)
 
 
-def _rebuild_tensor(cls: type[Tensor], storage: UntypedStorage, layout: Any, offset: int, requires_grad: bool) -> Tensor:
+def _rebuild_tensor(
+    cls: type[Tensor], storage: UntypedStorage, layout: Any, offset: int, requires_grad: bool
+) -> Tensor:
     dtype, *geometry = layout
     tensor = Tensor._make_subclass(cls, aten.empty(0, dtype=dtype, device=storage.device))
     point_at(tensor, storage._storage, spec_of(dtype, storage.device, *geometry), offset)
@@ -163,7 +165,9 @@ class _Storages:
 
     def __deepcopy__(self: Any, memo: dict[int, Any]) -> Tensor:
         if not self.is_leaf:
-            raise RuntimeError("Only Tensors created explicitly by the user (graph leaves) support the deepcopy protocol")
+            raise RuntimeError(
+                "Only Tensors created explicitly by the user (graph leaves) support the deepcopy protocol"
+            )
         rebuild, (cls, storage, *rest), _ = Tensor.__reduce_ex__(self, 2)
         twin = memo[id(self)] = rebuild(cls, copy.deepcopy(storage, memo), *rest)
         twin.grad = copy.deepcopy(self.grad, memo)

@@ -83,7 +83,9 @@ def _reset(tensor: Tensor, storage: Storage, offset: int, size: Shape, stride: S
     if state.grad_enabled and tensor.requires_grad:
         raise RuntimeError("cannot resize or set the storage of a tensor that requires grad")
     if storage.spec.device is not tensor.device:
-        raise RuntimeError(f"Attempted to set the storage of a tensor on {tensor.device} to one on {storage.spec.device}")
+        raise RuntimeError(
+            f"Attempted to set the storage of a tensor on {tensor.device} to one on {storage.spec.device}"
+        )
     if stride and len(stride) != len(size) or min((offset, *(stride or ()))) < 0:
         raise RuntimeError(f"invalid strides {list(stride or ())} or offset {offset} for the sizes {list(size)}")
     spec = spec_of(tensor.dtype, tensor.device, check_sizes(size), stride or None)

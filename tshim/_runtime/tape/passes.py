@@ -49,7 +49,10 @@ def _roots(outputs: Any, grads: Any) -> list[tuple[Edge, Tensor]]:
     if len(grads) != len(outputs):
         raise RuntimeError(f"got {len(outputs)} tensors and {len(grads)} gradients")
     return [
-        (_edge(output, f"element {n} of tensors does not require grad and does not have a grad_fn"), _seed(output, grad))
+        (
+            _edge(output, f"element {n} of tensors does not require grad and does not have a grad_fn"),
+            _seed(output, grad),
+        )
         for n, (output, grad) in enumerate(zip(outputs, grads, strict=True))
     ]
 
