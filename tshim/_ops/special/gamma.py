@@ -1,0 +1,115 @@
+"""The gamma function's logarithm and derivatives, the incomplete gamma functions, and the Hurwitz zeta function."""
+
+import functools
+import math
+
+import jax.numpy as jnp
+from jax import lax
+
+from tshim._core import dtypes
+from tshim._ops.helpers import Array
+from tshim._ops.pointwise.rules import Function, floating, no_derivative, refusing, unary, with_tangents
+from tshim._ops.special.series import in_double
+from tshim._registry import pointwise
+
+
+@with_tangents(lambda t, y, x: t * digamma(x))
+@in_double
+def lgamma(x: Array) -> Array:
+    return jnp.where((x == 1) | (x == 2), 0, lax.lgamma(x))
+
+
+@with_tangents(lambda t, y, x: t * polygamma(1, x))
+@in_double
+def digamma(x: Array) -> Array:
+    return jnp.where(x == 0, -1 / x, lax.digamma(x))
+
+
+unary(lgamma, "lgamma", "special_gammaln", accepts=dtypes.FLOATS)
+unary(digamma, "digamma", "special_digamma", "special_psi", accepts=dtypes.FLOATS)
+
+
+@floating(
+    *("mvlgamma", "special_multigammaln"),
+    accepts=dtypes.FLOATS,
+    check=refusing("mvlgamma", dtypes.BOOL),
+    node="MvlgammaBackward0",
+)
+def mvlgamma(x: Array, /, p: int) -> Array:
+    if p < 1:
+        raise RuntimeError(f"mvlgamma: p has to be greater than or equal to 1, but it is {p}")
+    return lgamma(x[..., None] - jnp.arange(p, dtype=x.dtype) / 2).sum(-1) + p * (p - 1) / 4 * math.log(math.pi)
+
+
+def _hurwitz(s: Array, q: Array) -> Array:
+    """The sum of `(q + k) ** -s` over k from 0."""
+    s, q = jnp.broadcast_arrays(s, q)
+    # XLA's series needs a positive q. The terms with a negative base are, but for their sign, those of the series
+    # from the fraction's complement, less those of the series from 1 - q.
+    fraction = q - jnp.floor(q)
+    starts = jnp.stack([jnp.where(q > 0, q, fraction), 1 - fraction, 1 - q])
+    ahead, behind, beyond = lax.zeta(jnp.broadcast_to(s, starts.shape), starts)
+    parity = jnp.power(-1, s)
+    result = jnp.where(q > 0, ahead, (ahead + parity * behind) - parity * beyond)
+    result = jnp.where((q <= 0) & (q == jnp.floor(q)), math.inf, result)
+    return jnp.where(s == 1, math.inf, jnp.where(s < 1, math.nan, result))
+
+
+@floating("special_zeta", accepts=dtypes.FULL_FLOATS)
+@with_tangents(no_derivative("zeta", NotImplementedError), lambda t, y, s, q: t * (-s * zeta(s + 1, q)))
+def zeta(s: Array, q: Array, /) -> Array:
+    return in_double(_hurwitz)(s, q)
+
+
+def _trigamma(x: Array) -> Array:
+    reflected = x < 0.5
+    series = in_double(lambda q: lax.zeta(jnp.full_like(q, 2), q))(jnp.where(reflected, 1 - x, x))
+    return jnp.where(reflected, math.pi**2 / jnp.square(jnp.sin(math.pi * x)) - series, series)
+
+
+@functools.cache
+def _polygamma_of_order(n: int) -> Function:
+    @in_double
+    def by_zeta(x: Array) -> Array:
+        return (-1) ** (n + 1) * jnp.exp(math.lgamma(n + 1)) * _hurwitz(jnp.asarray(n + 1, x.dtype), x)
+
+    return with_tangents(lambda t, y, x: t * polygamma(n + 1, x))(_trigamma if n == 1 else by_zeta)
+
+
+@floating("polygamma", "special_polygamma", accepts=dtypes.FLOATS, node="PolygammaBackward0")
+def polygamma(n: int, x: Array, /) -> Array:
+    if n < 0:
+        raise RuntimeError(f"polygamma(n, x) does not support negative n, but n is {n}")
+    return digamma(x) if n == 0 else _polygamma_of_order(n)(x)
+
+
+# The in-place schema has its arguments the other way round, so it does not follow from the one above.
+@pointwise("polygamma_", accepts=dtypes.FLOATS, check=refusing("polygamma_", dtypes.INTS | dtypes.BOOL))
+def polygamma_(x: Array, /, n: int) -> Array:
+    return polygamma(n, x)
+
+
+def _gamma_density(a: Array, x: Array) -> Array:
+    return jnp.exp((a - 1) * jnp.log(x) - x - lgamma(a))
+
+
+def _incomplete(function: Function, a: Array, x: Array, at_zero: float) -> Array:
+    """A regularised incomplete gamma function, which goes from `at_zero` to `1 - at_zero` as x grows."""
+    usual = (a > 0) & (x > 0) & jnp.isfinite(a) & jnp.isfinite(x)
+    inner = in_double(function)(jnp.where(usual, a, 1), jnp.where(usual, x, 1))
+    low, high = (x == 0) | (a == math.inf), (a == 0) | (x == math.inf)
+    undefined = (a < 0) | (x < 0) | (low & high) | ((a == 0) & (x != x))
+    conditions = [undefined, low, high, usual]
+    return jnp.select(conditions, [math.nan, at_zero, 1 - at_zero, inner], math.nan)
+
+
+@pointwise("igamma", "special_gammainc", accepts=dtypes.FLOATS, node="IgammaBackward0")
+@with_tangents(no_derivative("igamma: input", NotImplementedError), lambda t, y, a, x: t * _gamma_density(a, x))
+def igamma(a: Array, x: Array, /) -> Array:
+    return _incomplete(lax.igamma, a, x, 0.0)
+
+
+@pointwise("igammac", "special_gammaincc", accepts=dtypes.FLOATS, node="IgammacBackward0")
+@with_tangents(no_derivative("igammac: input", NotImplementedError), lambda t, y, a, x: t * -_gamma_density(a, x))
+def igammac(a: Array, x: Array, /) -> Array:
+    return _incomplete(lax.igammac, a, x, 1.0)
