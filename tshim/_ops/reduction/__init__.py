@@ -1,0 +1,5 @@
+"""Reductions, scans, sorting, searching and counting."""
+
+from tshim._core.packages import gather
+
+gather(globals())
