@@ -1,7 +1,5 @@
 """Learning rate schedules."""
 
-from tshim.optim.optimizer import Optimizer  # noqa: F401
-
 from tshim.optim.lr_scheduler.base import LRScheduler, _LRScheduler, _warn_get_lr_called_within_step  # noqa: F401
 from tshim.optim.lr_scheduler.composite import ChainedScheduler, SequentialLR
 from tshim.optim.lr_scheduler.cyclic import CosineAnnealingWarmRestarts, CyclicLR, OneCycleLR
@@ -16,6 +14,7 @@ from tshim.optim.lr_scheduler.decay import (
 )
 from tshim.optim.lr_scheduler.lambdas import LambdaLR, MultiplicativeLR
 from tshim.optim.lr_scheduler.plateau import ReduceLROnPlateau
+from tshim.optim.optimizer import Optimizer  # noqa: F401
 
 __all__ = [
     "ChainedScheduler",

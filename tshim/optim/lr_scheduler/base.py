@@ -3,9 +3,8 @@
 import warnings
 from typing import Any
 
-from tshim.optim.optimizer import Optimizer
-
 from tshim import Tensor
+from tshim.optim.optimizer import Optimizer
 
 Group = dict[str, Any]
 

@@ -4,10 +4,9 @@ import bisect
 from collections.abc import Sequence
 from typing import Any
 
-from tshim.optim.optimizer import Optimizer
-
 from tshim.optim.lr_scheduler.base import LRScheduler, read, write
 from tshim.optim.lr_scheduler.plateau import ReduceLROnPlateau
+from tshim.optim.optimizer import Optimizer
 
 
 class _Composite(LRScheduler):

@@ -4,10 +4,9 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tshim.optim.optimizer import Optimizer
-
 from tshim.optim.lr_scheduler.base import Group, LRScheduler, _warn_get_lr_called_within_step, checked, per_group, write
 from tshim.optim.lr_scheduler.lambdas import callable_state
+from tshim.optim.optimizer import Optimizer
 
 PerGroup = float | Sequence[float]
 

@@ -5,9 +5,8 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from tshim.optim.optimizer import Optimizer
-
 from tshim.optim.lr_scheduler.base import LRScheduler, _warn_get_lr_called_within_step, read
+from tshim.optim.optimizer import Optimizer
 
 
 class _Scaling(LRScheduler):

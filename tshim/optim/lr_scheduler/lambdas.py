@@ -4,9 +4,8 @@ import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tshim.optim.optimizer import Optimizer
-
 from tshim.optim.lr_scheduler.base import LRScheduler, _warn_get_lr_called_within_step, checked, per_group, read
+from tshim.optim.optimizer import Optimizer
 
 
 def callable_state(function: Any) -> dict[str, Any] | None:

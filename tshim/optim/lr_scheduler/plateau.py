@@ -4,9 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any, SupportsFloat
 
-from tshim.optim.optimizer import Optimizer
-
 from tshim.optim.lr_scheduler.base import LRScheduler, checked, per_group, read, warn_about_epoch, write
+from tshim.optim.optimizer import Optimizer
 
 
 class ReduceLROnPlateau(LRScheduler):

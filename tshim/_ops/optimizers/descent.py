@@ -1,0 +1,52 @@
+"""Rules that follow the gradient or its sign, with no measure of its size."""
+
+import jax.numpy as jnp
+
+from tshim._ops.helpers import Array
+from tshim._ops.optimizers.rule import Fields, decayed, optax, update_rule
+
+
+def with_momentum(direction: Array, state: Fields, h: Fields) -> Array:
+    """Add the direction to the momentum buffer, if there is one, and give the direction to move in."""
+    buffer = getattr(state, "momentum_buffer", None)
+    if buffer is None:
+        return direction
+    moved, _ = optax().trace(h.momentum).update((1 - h.dampening) * direction, optax().TraceState(buffer))
+    if h.restart:
+        moved = direction
+    # A momentum of zero leaves the buffer alone. Testing that here lets a schedule change it with no new compile.
+    state.momentum_buffer = jnp.where(h.momentum != 0, moved, buffer)
+    if h.nesterov:
+        return direction + h.momentum * state.momentum_buffer
+    return jnp.where(h.momentum != 0, state.momentum_buffer, direction)
+
+
+@update_rule()
+def sgd(param: Array, grad: Array, state: Fields, h: Fields) -> Array:
+    param, grad = decayed(param, grad, h)
+    return param - h.lr * with_momentum(grad, state, h)
+
+
+def _averaging(counters: Fields, h: Fields) -> dict[str, Array]:
+    """A step uses the rates that the one before it left."""
+    factors = {"rate": counters.eta, "shrink": 1 - h.lambd * counters.eta, "weight": counters.mu}
+    counters.eta = h.lr / (1 + h.lambd * h.lr * counters.step) ** h.alpha
+    counters.mu = 1 / jnp.maximum(counters.step - h.t0, 1)
+    return factors
+
+
+@update_rule(_averaging)
+def asgd(param: Array, grad: Array, state: Fields, h: Fields) -> Array:
+    param, grad = decayed(param, grad, h)
+    param = param * h.shrink - h.rate * grad
+    state.ax = jnp.where(h.weight == 1, param, state.ax + h.weight * (param - state.ax))
+    return param
+
+
+@update_rule()
+def rprop(param: Array, grad: Array, state: Fields, h: Fields) -> Array:
+    agreement = grad * state.prev
+    growth = jnp.where(agreement > 0, h.etaplus, jnp.where(agreement < 0, h.etaminus, 1))
+    state.step_size = jnp.clip(state.step_size * growth, h.step_size_min, h.step_size_max)
+    state.prev = jnp.where(agreement < 0, 0, grad)
+    return param - jnp.where(state.prev > 0, state.step_size, jnp.where(state.prev < 0, -state.step_size, 0))
