@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import operator
 import secrets
 import struct
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,8 @@ from tshim._core.tensor import Tensor, from_host
 
 _DEFAULT_SEED = 67280421310721
 _WORDS = 624
+# Below this many words, the fixed cost of NumPy's bulk call outweighs a second pass over them.
+_FEW = 2048
 # Seed, words left, seeded, next word, the words, the cached float64 normal and its flag, the cached float32 one.
 _STATE = struct.Struct(f"<QiiQ{_WORDS}Q8xd8xi4xf?3x")
 
@@ -28,11 +32,12 @@ class Generator(metaclass=TorchNamed):
     def __init__(self, device: str | Device = CPU) -> None:
         self.device = resolve(device)
         self._bits = np.random.MT19937(0)
+        self._bulk = np.random.RandomState(self._bits)
         self._restart(_DEFAULT_SEED)
 
     def _restart(self, seed: int) -> None:
         self._seed = seed
-        self._set_words(np.random.RandomState(seed & 0xFFFFFFFF).get_state()[1], _WORDS)  # type: ignore[index]
+        self._bulk.seed(seed & 0xFFFFFFFF)
         # Box-Muller makes normals in pairs, and the second waits here for the next draw.
         self.spare_normal: float | None = None
         self.spare_float_normal: float | None = None
@@ -40,9 +45,24 @@ class Generator(metaclass=TorchNamed):
     def _set_words(self, words: Any, position: int) -> None:
         self._bits.state = {"bit_generator": "MT19937", "state": {"key": words, "pos": position}}
 
-    def words(self, count: int) -> np.ndarray[Any, np.dtype[np.uint64]]:
-        """The next `count` 32-bit words, each in a uint64."""
-        return self._bits.random_raw(count)
+    def words(self, count: int) -> np.ndarray[Any, np.dtype[np.uint32]]:
+        """The next `count` 32-bit words."""
+        if count < _FEW:
+            return self._bits.random_raw(count).astype(np.uint32)
+        return self._bulk.randint(0, 1 << 32, count, np.uint32)
+
+    def wide_words(self, count: int) -> np.ndarray[Any, np.dtype[np.uint64]]:
+        """The next `count` 64-bit words. Each is two 32-bit ones, the first of them high."""
+        return self._bulk.randint(0, 1 << 64, count, np.uint64)
+
+    @contextlib.contextmanager
+    def looking_ahead(self) -> Iterator[None]:
+        """The words that the block reads will come again."""
+        before = self._bits.state
+        try:
+            yield
+        finally:
+            self._bits.state = before
 
     def manual_seed(self, seed: int) -> Generator:
         forbid_tracing("it seeds a random generator")
@@ -88,6 +108,12 @@ class Generator(metaclass=TorchNamed):
     def clone_state(self) -> Generator:
         return Generator(self.device).set_state(self.get_state())
 
+    def get_offset(self) -> int:
+        raise RuntimeError("this Generator does not use offset: save it with get_state()")
+
+    def set_offset(self, offset: int) -> Generator:
+        raise RuntimeError("this Generator does not use offset: restore it with set_state()")
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Generator, (self.device,), self.get_state()
 
@@ -96,3 +122,25 @@ class Generator(metaclass=TorchNamed):
 
 
 default_generator = Generator()
+# Each accelerator has a stream of its own, so that drawing there leaves the CPU's batches and weights as they were.
+_DEFAULTS = {CPU: default_generator}
+_accelerator_seed = _DEFAULT_SEED
+
+
+def default_for(device: Device) -> Generator:
+    """The generator that a resolved device draws from when it is given none."""
+    found = _DEFAULTS.get(device)
+    if found is None:
+        found = _DEFAULTS[device] = Generator(device)
+        found._restart(_accelerator_seed)
+    return found
+
+
+def seed_accelerators(seed: int) -> None:
+    """Seed the default generator of every accelerator, without looking for devices that are not in use yet."""
+    global _accelerator_seed
+    forbid_tracing("it seeds a random generator")
+    _accelerator_seed = seed % 2**64
+    for device, generator in _DEFAULTS.items():
+        if device is not CPU:
+            generator.manual_seed(seed)
