@@ -1,0 +1,71 @@
+"""The arithmetic of a convolution, in the form that XLA runs best for its kernel, stride and groups."""
+
+import functools
+import math
+import operator
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from tshim._core.sizes import Shape
+from tshim._ops.helpers import Array
+from tshim._ops.vision.windows import Window, Windows, counts, padded, taps
+
+# Each tap of a depthwise convolution adds to the compile time. This admits an 11 x 11 kernel.
+_MOST_TAPS = 128
+
+
+def correlate(x: Array, weight: Array, windows: Windows, groups: int) -> Array:
+    """Slide `weight` (out, in / groups, *size) over `x` (batch, in, *lengths). It is linear in each."""
+    if jax.default_backend() != "cpu":
+        return _native(_to_blocks(x), _to_blocks(weight), windows, groups)
+    if groups > 1 and weight.shape[1] == 1 and math.prod(weight.shape[2:]) <= _MOST_TAPS:
+        return _depthwise(x, weight, windows)
+    if all(window.size == 1 for window in windows.values()):
+        return _unstrided(_to_blocks(taps(x, windows)[0]), _to_blocks(weight), windows, groups)
+    blocks = tuple(window.stride for window in windows.values())
+    if groups == 1 and max(blocks) > 1 and all(w.dilation == 1 and w.size % w.stride == 0 for w in windows.values()):
+        # The derivative of a strided convolution mostly multiplies zeros. On blocks of pixels the stride is 1.
+        return _unstrided(_to_blocks(padded(x, windows), blocks), _to_blocks(weight, blocks), windows, groups)
+    return _native(_to_blocks(x), _to_blocks(weight), windows, groups)
+
+
+def _to_blocks(x: Array, blocks: Shape = ()) -> Array:
+    """Channels last, with each block of pixels folded into the channels."""
+    if not blocks:
+        return jnp.moveaxis(x, 1, -1)
+    coarse = [length // block for length, block in zip(x.shape[2:], blocks, strict=True)]
+    x = x.reshape(*x.shape[:2], *(size for pair in zip(coarse, blocks, strict=True) for size in pair))
+    x = x.transpose(0, *range(2, x.ndim, 2), *range(3, x.ndim, 2), 1)
+    return x.reshape(x.shape[0], *coarse, math.prod(blocks) * x.shape[-1])
+
+
+def _unstrided(x: Array, weight: Array, windows: Windows, groups: int) -> Array:
+    if groups == 1 and all(size == 1 for size in weight.shape[1:-1]):
+        product = x.reshape(math.prod(x.shape[:-1]), x.shape[-1]) @ weight.reshape(weight.shape[0], x.shape[-1]).T
+        return jnp.moveaxis(product.reshape(*x.shape[:-1], weight.shape[0]), -1, 1)
+    plain = {axis: Window(weight.shape[axis - 1], 1, 1, 0, 0, window.count) for axis, window in windows.items()}
+    return _native(x, weight, plain, groups)
+
+
+def _native(x: Array, weight: Array, windows: Windows, groups: int) -> Array:
+    """XLA's own convolution, of channels-last operands."""
+    spatial = "DHW"[-len(windows) :]
+    found = lax.conv_general_dilated(
+        x,
+        jnp.moveaxis(weight, 0, -1),
+        window_strides=[window.stride for window in windows.values()],
+        padding=[(window.before, window.after) for window in windows.values()],
+        rhs_dilation=[window.dilation for window in windows.values()],
+        dimension_numbers=(f"N{spatial}C", f"{spatial}IO", f"N{spatial}C"),
+        feature_group_count=groups,
+    )
+    return jnp.moveaxis(found, -1, 1)
+
+
+def _depthwise(x: Array, weight: Array, windows: Windows) -> Array:
+    """A sum of shifted copies. XLA's CPU backend differentiates a grouped convolution at the cost of a dense one."""
+    factors = weight.reshape(x.shape[1], weight.shape[0] // x.shape[1], -1, *(1,) * len(windows))
+    terms = map(operator.mul, taps(x[:, :, None], windows), jnp.unstack(factors, axis=2))
+    return functools.reduce(operator.add, terms).reshape(x.shape[0], weight.shape[0], *counts(windows))

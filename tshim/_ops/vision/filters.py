@@ -1,0 +1,126 @@
+"""Which input positions each output position of a resize reads along one axis, and with what weights.
+
+These tables depend on sizes alone, so they are constants of the kernel. They are worked out in NumPy, where rounding
+is under control: one rounding the other way would pick a neighbouring pixel.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tshim._ops.helpers import Array
+
+
+class Axis(NamedTuple):
+    """One axis of a resize. `factor` is the caller's scale factor, and `real` the type of the arithmetic."""
+
+    length: int
+    count: int  # type: ignore[assignment]
+    factor: float | None
+    align_corners: bool
+    real: Any
+
+    @property
+    def step(self) -> Any:
+        """The distance between output pixels, in input pixels."""
+        if self.align_corners:
+            return self.real(self.length - 1) / self.real(self.count - 1) if self.count > 1 else self.real(0)
+        if self.factor is not None and self.factor > 0:
+            return self.real(1 / self.factor)
+        return self.real(self.length) / self.real(self.count)
+
+    def centres(self) -> Array:
+        """Where each output pixel lies among the input pixels, with one rounding."""
+        shift = 0 if self.align_corners else 0.5
+        return (float(self.step) * (np.arange(self.count) + shift) - shift).astype(self.real)
+
+
+class Table(NamedTuple):
+    """Arrays of (outputs, taps). `live` marks the taps that count, where some rows have fewer than others."""
+
+    positions: Array
+    weights: Array
+    live: Array | None = None
+
+
+def nearest(axis: Axis, exact: bool) -> Array:
+    sources = float(axis.step) * (np.arange(axis.count) + (0.5 if exact else 0))
+    return np.minimum(sources.astype(np.float32).astype(np.int64), axis.length - 1)
+
+
+def cubic_weights(fraction: Array, sharpness: float = -0.75) -> list[Array]:
+    """The weights of the four pixels around a point that lies `fraction` past the second."""
+    rest = 1 - fraction
+    return [
+        _far(fraction + 1, sharpness),
+        _near(fraction, sharpness),
+        _near(rest, sharpness),
+        _far(rest + 1, sharpness),
+    ]
+
+
+def _near(distance: Array, sharpness: float) -> Array:
+    """Keys' cubic, within one pixel."""
+    return 1 + distance * distance * ((sharpness + 2) * distance - (sharpness + 3))
+
+
+def _far(distance: Array, sharpness: float) -> Array:
+    """Keys' cubic, between one and two pixels away."""
+    return sharpness * (distance - 1) * (distance - 2) ** 2
+
+
+def _split(axis: Axis, centres: Array) -> tuple[Array, Array]:
+    whole = np.minimum(np.floor(centres.astype(np.float32)).astype(np.int64), axis.length - 1)
+    return whole[:, None], np.clip(centres - whole, 0, 1)
+
+
+def linear(axis: Axis) -> Table:
+    if axis.length == axis.count:
+        return Table(np.arange(axis.count)[:, None].repeat(2, 1), np.tile([1.0, 0.0], (axis.count, 1)))
+    whole, fraction = _split(axis, np.maximum(axis.centres(), 0))
+    return Table(np.minimum(whole + [0, 1], axis.length - 1), np.stack([1 - fraction, fraction], 1))
+
+
+def cubic(axis: Axis) -> Table:
+    whole, fraction = _split(axis, axis.centres())
+    return Table(np.clip(whole + [-1, 0, 1, 2], 0, axis.length - 1), np.stack(cubic_weights(fraction), 1))
+
+
+def _antialiased(axis: Axis, radius: int, shape: Callable[[Array], Array]) -> Table:
+    """The filter is widened by the step when that shrinks the image, then cut at the edges and normalised."""
+    width = max(axis.step, axis.real(1))
+    reach = radius * width
+    centres = (float(axis.step) * (np.arange(axis.count)[:, None] + 0.5)).astype(axis.real)
+    starts = np.maximum(((centres - reach).astype(float) + 0.5).astype(np.int64), 0)
+    ends = np.minimum(((centres + reach).astype(float) + 0.5).astype(np.int64), axis.length)
+    positions = starts + np.arange(np.clip((ends - starts).max(), 1, 2 * math.ceil(reach) + 1))
+    distances = np.abs((positions - centres.astype(float) + 0.5) * float(1 / width))
+    live = positions < ends
+    weights = np.where(live & (distances < radius), shape(distances), 0)
+    totals = weights.cumsum(1)[:, -1:]
+    return Table(np.minimum(positions, axis.length - 1), weights / np.where(totals == 0, 1, totals), live)
+
+
+def smooth_linear(axis: Axis) -> Table:
+    return _antialiased(axis, 1, lambda distance: 1 - distance)
+
+
+def smooth_cubic(axis: Axis) -> Table:
+    return _antialiased(axis, 2, lambda distance: np.where(distance < 1, _near(distance, -0.5), _far(distance, -0.5)))
+
+
+def lanczos(axis: Axis) -> Table:
+    return _antialiased(axis, 3, lambda distance: np.sinc(distance) * np.sinc(distance / 3))
+
+
+def fixed_point(table: Table) -> tuple[Table, int]:
+    """For uint8 images: the weights as 16-bit integers, and how many of their bits are fractional."""
+    weights = table.weights.copy()
+    for tap in range(1, weights.shape[1]):  # taps that were clamped to one pixel are rounded as one
+        same = table.positions[:, tap] == table.positions[:, tap - 1]
+        weights[same, tap] += weights[same, tap - 1]
+        weights[same, tap - 1] = 0
+    bits = next((n for n in range(22) if weights.max() * 2 ** (n + 1) + 0.5 >= 2**15), 22)
+    return Table(table.positions, np.trunc(weights * 2**bits + np.copysign(0.5, weights))), bits

@@ -1,0 +1,190 @@
+"""Max, average, adaptive, fractional and power-average pooling, and unpooling.
+
+Each kind is written once, in a function that builds it for one, two or three spatial dimensions.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from tshim._core.tensor import Tensor
+from tshim._registry import aten
+
+__all__ = ["adaptive_avg_pool1d", "avg_pool1d", "avg_pool2d", "avg_pool3d"]
+
+Sizes = int | Sequence[int]
+# None keeps a dimension's size.
+OutputSizes = int | Sequence[int | None]
+
+adaptive_avg_pool1d = aten.adaptive_avg_pool1d
+avg_pool1d, avg_pool2d, avg_pool3d = aten.avg_pool1d, aten.avg_pool2d, aten.avg_pool3d
+
+
+def _export(rank: int, *functions: Callable[..., Any]) -> None:
+    for function in functions:
+        function.__name__ = function.__qualname__ = name = function.__name__.replace("Nd", f"{rank}d")
+        globals()[name] = function
+        __all__.append(name)
+
+
+def _each(value: Any, rank: int) -> list[Any]:
+    return list(value) if isinstance(value, Iterable) else [value] * rank
+
+
+def _output_size(input: Tensor, size: OutputSizes, rank: int) -> Any:
+    if rank == 1 or not isinstance(size, Sequence):
+        return size
+    if input.ndim <= len(size):
+        raise ValueError(f"Input dimension should be at least {len(size) + 1}, but the input has size {input.shape}")
+    return [input.shape[dim] if length is None else length for dim, length in enumerate(size, -len(size))]
+
+
+def _define_max_pool(rank: int) -> None:
+    plain, indexed = getattr(aten, f"max_pool{rank}d"), getattr(aten, f"max_pool{rank}d_with_indices")
+
+    def max_poolNd(
+        input: Tensor,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Sizes = 0,
+        dilation: Sizes = 1,
+        ceil_mode: bool = False,
+        return_indices: bool = False,
+    ) -> Any:
+        """The largest value in each window, and with `return_indices` its flat position. `stride` is the kernel's."""
+        pool = indexed if return_indices else plain
+        return pool(input, kernel_size, () if stride is None else stride, padding, dilation, ceil_mode)
+
+    def max_poolNd_with_indices(
+        input: Tensor,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Sizes = 0,
+        dilation: Sizes = 1,
+        ceil_mode: bool = False,
+        return_indices: bool = False,
+    ) -> tuple[Tensor, Tensor]:
+        """Max pooling that always gives the positions too."""
+        return max_poolNd(input, kernel_size, stride, padding, dilation, ceil_mode, True)
+
+    _export(rank, max_poolNd, max_poolNd_with_indices)
+
+
+def _define_adaptive_pool(rank: int) -> None:
+    largest, mean = getattr(aten, f"adaptive_max_pool{rank}d"), getattr(aten, f"adaptive_avg_pool{rank}d")
+
+    def adaptive_max_poolNd_with_indices(
+        input: Tensor, output_size: OutputSizes, return_indices: bool = False
+    ) -> tuple[Tensor, Tensor]:
+        """Adaptive max pooling that always gives the positions too."""
+        return largest(input, _output_size(input, output_size, rank))
+
+    def adaptive_max_poolNd(input: Tensor, output_size: OutputSizes, return_indices: bool = False) -> Any:
+        """Max pooling, with windows chosen to give `output_size`."""
+        found = adaptive_max_poolNd_with_indices(input, output_size)
+        return found if return_indices else found[0]
+
+    def adaptive_avg_poolNd(input: Tensor, output_size: OutputSizes) -> Tensor:
+        """Average pooling, with windows chosen to give `output_size`."""
+        return mean(input, _output_size(input, output_size, rank))
+
+    _export(rank, adaptive_max_poolNd, adaptive_max_poolNd_with_indices, *([adaptive_avg_poolNd] if rank > 1 else []))
+
+
+def _define_fractional_max_pool(rank: int) -> None:
+    name = f"fractional_max_pool{rank}d"
+
+    def fractional_max_poolNd_with_indices(
+        input: Tensor,
+        kernel_size: Sizes,
+        output_size: Sizes | None = None,
+        output_ratio: float | Sequence[float] | None = None,
+        return_indices: bool = False,
+        _random_samples: Tensor | None = None,
+    ) -> tuple[Tensor, Tensor]:
+        """Fractional max pooling that always gives the positions too."""
+        if output_size is None:
+            ratios = _each(output_ratio, rank)
+            if output_ratio is None or len(ratios) != rank:
+                raise ValueError(f"{name} requires an output_size, or one output_ratio or {rank}: got {output_ratio}")
+            output_size = [int(input.size(dim) * ratio) for dim, ratio in enumerate(ratios, -rank)]
+        if _random_samples is None:
+            planes = (1 if input.ndim == rank + 1 else input.size(0), input.size(-rank - 1))
+            _random_samples = aten.rand((*planes, rank), dtype=input.dtype, device=input.device)
+        return getattr(aten, name)(input, kernel_size, output_size, _random_samples)
+
+    def fractional_max_poolNd(
+        input: Tensor,
+        kernel_size: Sizes,
+        output_size: Sizes | None = None,
+        output_ratio: float | Sequence[float] | None = None,
+        return_indices: bool = False,
+        _random_samples: Tensor | None = None,
+    ) -> Any:
+        """Max pooling down to a size or a ratio, with windows at steps that are drawn anew for each channel."""
+        found = fractional_max_poolNd_with_indices(input, kernel_size, output_size, output_ratio, True, _random_samples)
+        return found if return_indices else found[0]
+
+    _export(rank, fractional_max_poolNd, fractional_max_poolNd_with_indices)
+
+
+def _define_lp_pool(rank: int) -> None:
+    largest, mean = getattr(aten, f"max_pool{rank}d"), getattr(aten, f"avg_pool{rank}d")
+
+    def lp_poolNd(
+        input: Tensor, norm_type: float, kernel_size: Sizes, stride: Sizes | None = None, ceil_mode: bool = False
+    ) -> Tensor:
+        """`sum(x ** p) ** (1 / p)` over each window. Where the sum is zero, so is the gradient."""
+        size, steps = _each(kernel_size, rank), () if stride is None else stride
+        if len(size) != rank:
+            raise ValueError(f"lp_pool{rank}d takes one kernel size or {rank}, but got {kernel_size}")
+        if math.isinf(norm_type):
+            sign = 1 if norm_type > 0 else -1
+            return largest(input.abs() * sign, size, steps, 0, 1, ceil_mode) * sign
+        means = mean(input.pow(norm_type), size, steps, 0, ceil_mode)
+        return (means.masked_fill(means == 0, 0) * math.prod(size)).pow(1.0 / norm_type)
+
+    _export(rank, lp_poolNd)
+
+
+def _unpooled_size(input: Tensor, size: list[int], stride: list[int], padding: list[int], wanted: Any) -> list[int]:
+    rank = len(size)
+    usual = [(input.size(dim) - 1) * stride[dim] + size[dim] - 2 * padding[dim] for dim in range(-rank, 0)]
+    if wanted is not None and len(wanted) not in (rank, rank + 2):
+        raise ValueError(f"output_size should be a sequence containing {rank} or {rank + 2} elements, but got {wanted}")
+    found = usual if wanted is None else list(wanted)[-rank:]
+    if wanted is not None and any(abs(a - b) >= step for a, b, step in zip(found, usual, stride, strict=True)):
+        raise ValueError(f"invalid output_size {found}: it must differ from {usual} by less than the stride {stride}")
+    if min(found) < 0:
+        raise ValueError(f"max unpooling would give a negative output size: {found}")
+    return found
+
+
+def _define_max_unpool(rank: int) -> None:
+    def max_unpoolNd(
+        input: Tensor,
+        indices: Tensor,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Sizes = 0,
+        output_size: Sequence[int] | None = None,
+    ) -> Tensor:
+        """Put each value back at the position that max pooling reported for it, among zeros."""
+        steps, widths = _each(kernel_size if stride is None else stride, rank), _each(padding, rank)
+        size = _unpooled_size(input, _each(kernel_size, rank), steps, widths, output_size)
+        if rank == 1:
+            return aten.max_unpool2d(input.unsqueeze(-1), indices.unsqueeze(-1), [*size, 1]).squeeze(-1)
+        if rank == 2:
+            return aten.max_unpool2d(input, indices, size)
+        return aten.max_unpool3d(input, indices, size, steps, widths)
+
+    _export(rank, max_unpoolNd)
+
+
+for _rank in (1, 2, 3):
+    _define_max_pool(_rank)
+    _define_adaptive_pool(_rank)
+    _define_lp_pool(_rank)
+    _define_max_unpool(_rank)
+    if _rank > 1:
+        _define_fractional_max_pool(_rank)
