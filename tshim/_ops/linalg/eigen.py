@@ -1,0 +1,121 @@
+"""Eigenvalues and eigenvectors, of Hermitian and of general matrices."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tshim._core.tensor import Tensor
+from tshim._ops.helpers import Array, require
+from tshim._ops.linalg.common import adjoint, check_square, diagonal, lapack, reciprocal_gaps, require_success
+from tshim._ops.linalg.solvers import solve
+from tshim._registry import aten, composite, kernel
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
+def hermitian_eig(a: Array, lower: bool) -> tuple[Array, Array]:
+    """The ascending eigenvalues and the eigenvectors, from one triangle of `a`."""
+    if a.size == 0:
+        return diagonal(a).real, a
+    vectors, values = jax.lax.linalg.eigh(a, lower=lower, symmetrize_input=False)
+    return values, vectors
+
+
+@hermitian_eig.defjvp
+def _hermitian_eig_jvp(lower: bool, primals: tuple[Array], tangents: tuple[Array]) -> tuple[Any, Any]:
+    values, vectors = hermitian_eig(primals[0], lower)
+    # Both triangles count for half, so the gradient is symmetric although only one triangle is read.
+    rotated = adjoint(vectors) @ ((tangents[0] + adjoint(tangents[0])) / 2) @ vectors
+    return (values, vectors), (diagonal(rotated).real, vectors @ (reciprocal_gaps(values) * rotated))
+
+
+def require_converged(name: str, values: Array) -> None:
+    failed = jnp.isnan(values).any(-1).astype(np.int32)
+    require_success(failed, name, "the algorithm failed to converge. The matrix may hold non-finite values.")
+
+
+@lapack("_linalg_eigh", by_columns=(1,))
+def eigh(a: Array, /, UPLO: str, compute_v: bool) -> tuple[Array, Array]:
+    check_square("linalg.eigh", a)
+    if UPLO.upper() not in ("L", "U"):
+        raise RuntimeError(f"linalg.eigh: UPLO must be 'L' or 'U', but got {UPLO!r}")
+    values, vectors = hermitian_eig(a, UPLO.upper() == "L")
+    # Up to 2 x 2 there is a formula in place of an iteration, and NaN passes through it.
+    if a.shape[-1] > 2:
+        require_converged("linalg.eigh", values)
+    return values, vectors if compute_v else jnp.zeros(0, a.dtype)
+
+
+@composite("linalg_eigh")
+def linalg_eigh(a: Tensor, /, UPLO: str) -> tuple[Tensor, ...]:
+    return tuple(aten._linalg_eigh(a, UPLO))
+
+
+@composite("linalg_eigvalsh")
+def eigvalsh(a: Tensor, /, UPLO: str) -> Tensor:
+    return aten._linalg_eigh(a, UPLO, False)[0]
+
+
+def _as_complex(a: Array) -> Array:
+    return a.astype(jnp.promote_types(a.dtype, np.complex64))
+
+
+@jax.custom_jvp
+def _eig(a: Array) -> tuple[Array, Array]:
+    if a.size == 0:
+        return _as_complex(diagonal(a)), _as_complex(a)
+    values, vectors = jax.lax.linalg.eig(a, compute_left_eigenvectors=False)
+    return values, vectors
+
+
+@_eig.defjvp
+def _eig_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Any, Any]:
+    values, vectors = _eig(*primals)
+    rotated = solve(vectors, _as_complex(tangents[0]) @ vectors)[0]
+    change = vectors @ (reciprocal_gaps(values) * rotated)
+    # The vectors keep a length of 1.
+    stretch = (vectors.conj() * change).real.sum(-2, keepdims=True)
+    return (values, vectors), (diagonal(rotated), change - vectors * stretch)
+
+
+def _finite(name: str, a: Array) -> Array:
+    check_square(name, a)
+    require(jnp.isfinite(a).all(), RuntimeError, f"{name}: the input should not contain infs or NaNs")
+    return a
+
+
+@lapack("linalg_eig", by_columns=(1,))
+def eig(a: Array, /) -> tuple[Array, Array]:
+    return _eig(_finite("linalg.eig", a))
+
+
+@lapack("linalg_eigvals", "_linalg_eigvals", by_columns=(), node="LinalgEigBackward0", saves=(0,))
+def eigvals(a: Array, /) -> Array:
+    if _finite("linalg.eigvals", a).size == 0:
+        return _eig(a)[0]
+    return jax.lax.linalg.eig(a, compute_left_eigenvectors=False, compute_right_eigenvectors=False)[0]
+
+
+@kernel("_as_eigenpairs_of(Tensor a, Tensor values, Tensor vectors) -> (Tensor, Tensor)", node="LOBPCGBackward")
+def as_eigenpairs_of(a: Array, values: Array, vectors: Array, /) -> tuple[Array, Array]:
+    """Some eigenpairs of the real symmetric `a`, found by other means, with the derivatives that they have."""
+    return _eigenpairs(a, values, vectors)
+
+
+@jax.custom_jvp
+def _eigenpairs(a: Array, values: Array, vectors: Array) -> tuple[Array, Array]:
+    return values, vectors
+
+
+@_eigenpairs.defjvp
+def _eigenpairs_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Any, Any]:
+    a, (values, vectors) = primals[0], _eigenpairs(*primals)
+    pushed = (tangents[0] + tangents[0].mT) / 2 @ vectors
+    change = (vectors * pushed).sum(-2)
+    # `value - a` is singular along the pair's own vector, which the projection onto that vector fills in.
+    columns = vectors.mT[..., None]
+    shifted = values[..., None, None] * jnp.eye(a.shape[-1], dtype=a.dtype) - a[..., None, :, :] + columns * columns.mT
+    turn = solve(shifted, (pushed - vectors * change[..., None, :]).mT[..., None])[0]
+    return (values, vectors), (change, turn[..., 0].mT)

@@ -1,0 +1,73 @@
+"""The older form of the LU factorisation, randomised low-rank decompositions, and the forms that PyTorch removed."""
+
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from tshim._core.tensor import Tensor, extends_tensor
+from tshim._registry import aten
+
+__all__ = ["eig", "lstsq", "lu", "matrix_rank", "pca_lowrank", "solve", "svd_lowrank", "symeig"]
+
+
+def lu(A: Tensor, pivot: bool = True, get_infos: bool = False, out: Any = None) -> tuple[Tensor, ...]:
+    """The packed LU factors and the pivots, and with `get_infos` the error codes. `linalg.lu_factor` replaces this."""
+    found = tuple(aten._lu_with_info(A, pivot, not get_infos))[: 3 if get_infos else 2]
+    if out is None:
+        return found
+    if not isinstance(out, (list, tuple)) or len(out) != len(found):
+        raise TypeError(f"lu(): 'out' must be a tuple of {len(found)} tensors")
+    return tuple(target.resize_(value.shape).copy_(value) for target, value in zip(out, found, strict=True))
+
+
+def svd_lowrank(
+    A: Tensor, q: int | None = 6, niter: int | None = 2, M: Tensor | None = None
+) -> tuple[Tensor, Tensor, Tensor]:
+    """U, S and V of rank `q` with `U @ diag(S) @ V.mH` near `A - M`.
+
+    This is the randomised subspace iteration of Halko, Martinsson and Tropp (2011), with `niter` rounds.
+    """
+    matrix = A if M is None else A - M.expand(A.shape)
+    if matrix.shape[-2] < matrix.shape[-1]:
+        v, s, u = svd_lowrank(matrix.mH, q, niter)
+        return u, s, v
+    probes = aten.randn((matrix.shape[-1], 6 if q is None else q), dtype=matrix.dtype, device=matrix.device)
+    basis = aten.linalg_qr(matrix @ probes).Q
+    for _ in range(2 if niter is None else niter):
+        basis = aten.linalg_qr(matrix @ aten.linalg_qr(matrix.mH @ basis).Q).Q
+    u, s, vh = aten.linalg_svd(basis.mH @ matrix, False)
+    return basis @ u, s, vh.mH
+
+
+def pca_lowrank(A: Tensor, q: int | None = None, center: bool = True, niter: int = 2) -> tuple[Tensor, Tensor, Tensor]:
+    """`svd_lowrank` of samples in rows, less their mean. The columns of V are the principal directions."""
+    most = min(A.shape[-2:])
+    q = min(6, most) if q is None else q
+    if not 0 <= q <= most:
+        raise ValueError(f"pca_lowrank: q must be from 0 to {most}, but got {q}")
+    if niter < 0:
+        raise ValueError(f"pca_lowrank: niter must be non-negative, but got {niter}")
+    return svd_lowrank(A, q, niter, A.mean(-2, keepdim=True) if center else None)
+
+
+def _removed(name: str, replacement: str) -> Callable[..., NoReturn]:
+    def function(*args: Any, **kwargs: Any) -> NoReturn:
+        raise RuntimeError(f"torch.{name} is now removed from PyTorch. Call {replacement} instead.")
+
+    function.__name__ = function.__qualname__ = name
+    return function
+
+
+eig = _removed("eig", "torch.linalg.eig(A)")
+lstsq = _removed("lstsq", "torch.linalg.lstsq(A, B)")
+matrix_rank = _removed("matrix_rank", "torch.linalg.matrix_rank(A)")
+solve = _removed("solve", "torch.linalg.solve(A, B)")
+symeig = _removed("symeig", "torch.linalg.eigh(A)")
+
+
+@extends_tensor
+class _Methods:
+    eig, lstsq, solve, symeig = eig, lstsq, solve, symeig
+
+    def lu(self: Any, pivot: bool = True, get_infos: bool = False) -> tuple[Tensor, ...]:
+        """See `tshim.lu`."""
+        return lu(self, pivot, get_infos)

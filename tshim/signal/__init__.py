@@ -1,0 +1,5 @@
+"""Signal processing."""
+
+from tshim.signal import windows
+
+__all__ = ["windows"]
