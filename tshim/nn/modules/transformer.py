@@ -8,7 +8,7 @@ import tshim
 from tshim import Tensor
 from tshim.nn import functional as F
 from tshim.nn import init
-from tshim.nn.functional.multi_head import additive_mask
+from tshim.nn.functional._multi_head import additive_mask
 from tshim.nn.modules._transformer_layers import (  # noqa: F401
     Activation,
     TransformerDecoderLayer,

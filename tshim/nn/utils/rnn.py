@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import tshim
 from tshim import Tensor
+from tshim._registry import aten
 
 
 class PackedSequence_(NamedTuple):
@@ -81,20 +82,6 @@ class PackedSequence(PackedSequence_):
     long, int, short, char, byte = map(_cast, (tshim.int64, tshim.int32, tshim.int16, tshim.int8, tshim.uint8))
 
 
-def _packed_rows(batch_sizes: list[int], device: Any) -> Tensor:
-    """For each row of the packed data, its place in the padded (steps · batch) rows."""
-    rows = [step * batch_sizes[0] + item for step, alive in enumerate(batch_sizes) for item in range(alive)]
-    return tshim.tensor(rows, dtype=tshim.int64, device=device)
-
-
-def _transposed_counts(counts: list[int]) -> list[int]:
-    """Turn falling lengths into batch sizes, or the reverse."""
-    result: list[int] = []
-    for position in reversed(range(len(counts))):
-        result += [position + 1] * (counts[position] - len(result))
-    return result
-
-
 def pack_padded_sequence(
     input: Tensor, lengths: Any, batch_first: bool = False, enforce_sorted: bool = True
 ) -> PackedSequence:
@@ -102,42 +89,23 @@ def pack_padded_sequence(
     lengths = (
         lengths.long() if isinstance(lengths, Tensor) else tshim.as_tensor(lengths, dtype=tshim.int64, device="cpu")
     )
-    if lengths.dim() != 1 or lengths.device.type != "cpu":
-        raise RuntimeError("'lengths' argument should be a 1D CPU int64 tensor")
-    steps = input.transpose(0, 1) if batch_first else input
-    if input.numel() == 0:
-        raise RuntimeError("Cannot pack empty tensors.")
-    if lengths.shape[0] != steps.shape[1]:
-        raise RuntimeError(f"Expected `len(lengths)` to be equal to batch_size ({steps.shape[1]}), got {len(lengths)}")
     order = None
     if not enforce_sorted:
         lengths, order = lengths.sort(descending=True)
         order = order.to(input.device)
-        steps = steps.index_select(1, order)
-    sizes = lengths.tolist()
-    if min(sizes) <= 0:
-        raise RuntimeError(f"Length of all samples has to be greater than 0, got {sizes}")
-    if sizes != sorted(sizes, reverse=True):
-        raise RuntimeError("`lengths` array must be sorted in decreasing order, unless enforce_sorted=False")
-    if sizes[0] > steps.shape[0]:
-        raise RuntimeError(f"A length of {sizes[0]} exceeds the input's {steps.shape[0]} steps")
-    batch_sizes = _transposed_counts(sizes)
-    data = steps.flatten(0, 1).index_select(0, _packed_rows(batch_sizes, input.device))
-    return PackedSequence(data, tshim.tensor(batch_sizes, device="cpu"), order)
+        input = input.index_select(0 if batch_first else 1, order)
+    return PackedSequence(*aten._pack_padded_sequence(input, lengths, batch_first), order)
 
 
 def pad_packed_sequence(
     sequence: PackedSequence, batch_first: bool = False, padding_value: float = 0.0, total_length: int | None = None
 ) -> tuple[Tensor, Tensor]:
     """Undo packing: return the padded sequences in their original order, and their lengths."""
-    data, batch_sizes = sequence.data, sequence.batch_sizes.tolist()
-    steps = len(batch_sizes) if total_length is None else total_length
-    if steps < len(batch_sizes):
-        raise ValueError(f"Expected total_length to be at least the longest length, {len(batch_sizes)}, got {steps}")
-    padded = data.new_full((steps * batch_sizes[0], *data.shape[1:]), padding_value)
-    padded = padded.index_copy(0, _packed_rows(batch_sizes, data.device), data).unflatten(0, (steps, batch_sizes[0]))
-    padded = padded.transpose(0, 1) if batch_first else padded
-    lengths, order = tshim.tensor(_transposed_counts(batch_sizes), device="cpu"), sequence.unsorted_indices
+    longest, order = sequence.batch_sizes.shape[0], sequence.unsorted_indices
+    steps = longest if total_length is None else total_length
+    if steps < longest:
+        raise ValueError(f"Expected total_length to be at least the longest length, {longest}, got {steps}")
+    padded, lengths = aten._pad_packed_sequence(sequence.data, sequence.batch_sizes, batch_first, padding_value, steps)
     if order is None:
         return padded, lengths
     return padded.index_select(0 if batch_first else 1, order), lengths[order.cpu()]
@@ -149,18 +117,7 @@ def pad_sequence(
     """Pad (L, *) tensors to one length, and stack them."""
     if not isinstance(sequences, Iterable):
         raise RuntimeError(f"Expected iterable for input sequences, but got {type(sequences)}")
-    if padding_side not in ("left", "right"):
-        raise RuntimeError(f"Expected padding_side to be one of left or right, but got {padding_side}.")
-    items = list(sequences)
-    if not items:
-        raise RuntimeError("received an empty list of sequences")
-    longest, first = max(item.shape[0] for item in items), items[0]
-    sizes = (len(items), longest) if batch_first else (longest, len(items))
-    padded = first.new_full((*sizes, *first.shape[1:]), padding_value)
-    for index, item in enumerate(items):
-        start = 0 if padding_side == "right" else longest - item.shape[0]
-        padded.select(0 if batch_first else 1, index).narrow(0, start, item.shape[0]).copy_(item)
-    return padded
+    return aten.pad_sequence(list(sequences), batch_first, padding_value, padding_side)
 
 
 def unpad_sequence(padded_sequences: Tensor, lengths: Tensor, batch_first: bool = False) -> list[Tensor]:

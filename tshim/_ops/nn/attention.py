@@ -1,0 +1,205 @@
+"""Scaled dot-product attention. One kernel stands for all of PyTorch's backends."""
+
+import math
+from typing import Any
+
+import jax.numpy as jnp
+from jax import lax
+
+from tshim._core import dtypes, sizes, strides
+from tshim._core.sizes import Shape
+from tshim._core.tensor import Tensor
+from tshim._ops.helpers import Array
+from tshim._ops.nn.common import Call, check_expands, widened
+from tshim._ops.nn.softmax import masked_exponentials
+from tshim._registry import aten, composite, kernel
+
+MATH, FLASH, EFFICIENT, CUDNN, OVERRIDEABLE = range(5)
+# The backends that `sdpa_kernel` allows. On the CPU they decide a result's strides, and which calls are refused.
+allowed_backends = {MATH, FLASH, EFFICIENT, CUDNN, OVERRIDEABLE}
+
+
+def _scores_shape(query: Any, key: Any, grouped: bool) -> Shape:
+    batch = (*key.shape[:-3], query.shape[-3]) if grouped else key.shape[:-2]
+    return (*sizes.broadcast(query.shape[:-2], batch), query.shape[-2], key.shape[-2])
+
+
+def _check_operands(query: Any, key: Any, value: Any, mask: Any, grouped: bool) -> None:
+    """Takes tensors or their specs."""
+    found = ", ".join(f"{x.dtype.name}{list(x.shape)}" for x in (query, key, value))
+    if not (query.dtype is key.dtype is value.dtype and query.dtype in dtypes.FLOATS):
+        raise RuntimeError(f"Expected query, key, and value to have the same dtype, a floating one, but got {found}")
+    least = 3 if grouped else 2
+    if min(query.ndim, key.ndim, value.ndim) < least:
+        error = RuntimeError if min(query.ndim, key.ndim, value.ndim) < 2 else IndexError
+        raise error(f"Expected query, key, and value to all be at least {least} dimensional, but got {found}")
+    if query.shape[-1] != key.shape[-1] or key.shape[-2] != value.shape[-2]:
+        raise RuntimeError(f"the key must be as wide as the query and as long as the value, but they are {found}")
+    if grouped and any(x.shape[-3] == 0 or query.shape[-3] % x.shape[-3] for x in (key, value)):
+        raise RuntimeError(f"Number of heads in key and value must divide the number in query, but they are {found}")
+    scores = _scores_shape(query, key, grouped)
+    _scores_shape(query, value, grouped)
+    if mask is not None:
+        if mask.dtype not in (dtypes.bool, dtypes.float32, query.dtype):
+            raise RuntimeError(f"Expected attn_mask dtype to be bool or float or to match query dtype, not {mask.dtype}")
+        check_expands("attn_mask", mask.shape, scores)
+
+
+def _is_fused(call: Call) -> bool:
+    """Whether PyTorch would run its fused CPU kernel for this call."""
+    query, key, value, mask = (call[name] for name in ("query", "key", "value", "attn_mask"))
+    return (
+        call.get("may_fuse", True)
+        and all(x.ndim == 4 and x.strides[-1] == 1 and x.shape[2] != 0 for x in (query, key, value))
+        and key.shape == value.shape
+        and key.shape[0] == query.shape[0]
+        and (key.shape[1] == query.shape[1] or call.get("enable_gqa", True))
+        and (mask is None or mask.ndim in (2, 4))
+    )
+
+
+def _check(call: Call) -> None:
+    _check_operands(call["query"], call["key"], call["value"], call["attn_mask"], call["enable_gqa"])
+    if _is_fused(call):
+        return
+    if call["must_fuse"]:
+        raise RuntimeError("No viable backend for scaled_dot_product_attention: allow SDPBackend.MATH")
+    if call["is_causal"] and call["attn_mask"] is not None:
+        raise RuntimeError("Explicit attn_mask should not be set when is_causal=True")
+
+
+def _layout(call: Call, shape: Shape, position: int) -> Shape | None:
+    if not _is_fused(call):
+        return None
+    return strides.in_order(shape, (0, 2, 1)) if position else call["query"].preserved_strides()
+
+
+def _product(a: Array, b: Array, grouped: bool, transposed: bool = False) -> Array:
+    """`a @ b`. Heads of `a` that share one of `b` are stacked as rows, so that `b` is not repeated."""
+    formula = "...ik,...jk->...ij" if transposed else "...ik,...kj->...ij"
+    if not grouped or a.shape[-3] == b.shape[-3]:
+        return jnp.einsum(formula, a, b)
+    *batch, heads, rows, width = a.shape
+    product = jnp.einsum(formula, a.reshape(*batch, b.shape[-3], heads // b.shape[-3] * rows, width), b)
+    return product.reshape(*product.shape[:-3], heads, rows, product.shape[-1])
+
+
+def _scores(query: Array, key: Array, mask: Array | None, causal: bool, scale: float | None, grouped: bool) -> Array:
+    if scale is None:
+        scale = 1 / math.sqrt(query.shape[-1] or 1)
+    scores = _product(widened(query) * scale, widened(key), grouped, transposed=True)
+    if mask is not None:
+        scores += (jnp.where(mask, 0, -jnp.inf) if mask.dtype == bool else mask).astype(scores.dtype)
+    if causal:
+        row, column = (lax.broadcasted_iota("int32", scores.shape[-2:], axis) for axis in (0, 1))
+        scores = jnp.where(column <= row, scores, -jnp.inf)
+    return scores
+
+
+def _attend(scores: Array, value: Array, keep: Array | None, dropout_p: float, grouped: bool) -> tuple[Array, ...]:
+    """The output, the weights and the log-sum-exp of the scores. A query that may see no key gives zeros."""
+    weights, total, shift = masked_exponentials(scores, (scores.ndim - 1,))
+    # Scaling the output in place of the weights saves a pass over the scores, forward and backward.
+    factor = 1 / total
+    if keep is not None:
+        weights, factor = jnp.where(keep, weights, 0), factor * (1 / (1 - dropout_p) if dropout_p < 1 else 0)
+    output = _product(weights, widened(value), grouped) * factor
+    return output.astype(value.dtype), (weights * factor).astype(value.dtype), (jnp.log(total) + shift)[..., 0]
+
+
+_ARGUMENTS = (
+    "Tensor query, Tensor key, Tensor value, Tensor? attn_mask, Tensor? keep, float dropout_p, bool is_causal, "
+    "float? scale, bool enable_gqa, bool may_fuse, bool must_fuse, bool with_weights"
+)
+
+
+@kernel(
+    f"_attention({_ARGUMENTS}) -> Tensor[]",
+    check=_check,
+    layout=_layout,
+    node=lambda call: "ScaledDotProductFlashAttentionForCpuBackward0" if _is_fused(call) else "UnsafeViewBackward0",
+)
+def _attention(
+    query: Array,
+    key: Array,
+    value: Array,
+    attn_mask: Array | None,
+    keep: Array | None,
+    dropout_p: float,
+    is_causal: bool,
+    scale: float | None,
+    enable_gqa: bool,
+    may_fuse: bool,
+    must_fuse: bool,
+    with_weights: bool,
+) -> tuple[Array, ...]:
+    scores = _scores(query, key, attn_mask, is_causal, scale, enable_gqa)
+    return _attend(scores, value, keep, dropout_p, enable_gqa)[: 1 + with_weights]
+
+
+def draw_keep(like: Tensor, shape: Shape, p: float) -> Tensor:
+    """The mask of what dropout keeps in a contiguous tensor of this shape, drawn as `dropout` draws it."""
+    if not 0 <= p <= 1:
+        raise RuntimeError(f"dropout probability has to be between 0 and 1, but got {p}")
+    keep = like.new_zeros(shape, dtype=dtypes.bool)
+    return keep.bernoulli_(1 - p) if p < 1 else keep
+
+
+def _keep(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, p: float, grouped: bool) -> Tensor:
+    _check_operands(query, key, value, mask, grouped)
+    return draw_keep(query, _scores_shape(query, key, grouped), p)
+
+
+@composite("scaled_dot_product_attention")
+def scaled_dot_product_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None,
+    dropout_p: float,
+    is_causal: bool,
+    scale: float | None,
+    enable_gqa: bool,
+) -> Tensor:
+    keep = _keep(query, key, value, attn_mask, dropout_p, enable_gqa) if dropout_p > 0 else None
+    may_fuse = keep is None and FLASH in allowed_backends and (attn_mask is None or not attn_mask.requires_grad)
+    must_fuse = MATH not in allowed_backends and query.is_cpu
+    options = dropout_p, is_causal, scale, enable_gqa, may_fuse, must_fuse, False
+    return aten._attention(query, key, value, attn_mask, keep, *options)[0]
+
+
+@composite("_scaled_dot_product_attention_math")
+def _attention_math(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None,
+    dropout_p: float,
+    is_causal: bool,
+    dropout_mask: Tensor | None,
+    scale: float | None,
+    enable_gqa: bool,
+) -> tuple[Tensor, Tensor]:
+    keep = None
+    if dropout_p > 0:
+        keep = _keep(query, key, value, attn_mask, dropout_p, enable_gqa) if dropout_mask is None else dropout_mask
+    # This operator adds any mask to the scores, a boolean one too.
+    mask = attn_mask.to(query.dtype) if attn_mask is not None and attn_mask.dtype is dtypes.bool else attn_mask
+    return aten._attention(query, key, value, mask, keep, dropout_p, is_causal, scale, enable_gqa, False, False, True)
+
+
+def _check_flash(call: Call) -> None:
+    query, key, value = call["query"], call["key"], call["value"]
+    if call["dropout_p"] != 0:
+        raise RuntimeError("flash attention on the CPU does not support dropout: call scaled_dot_product_attention")
+    if not query.ndim == key.ndim == value.ndim == 4 or query.shape[-1] != value.shape[-1]:
+        raise RuntimeError(f"flash attention takes 4-D tensors with one head size, not {query}, {key} and {value}")
+    _check_operands(query, key, value, call["attn_mask"], True)
+
+
+@kernel("_scaled_dot_product_flash_attention_for_cpu", check=_check_flash, layout=_layout, differentiable=(True, False))
+def flash_attention_for_cpu(
+    query: Array, key: Array, value: Array, dropout_p: float, is_causal: bool, attn_mask: Array | None, scale: Any
+) -> tuple[Array, Array]:
+    output, _, logsumexp = _attend(_scores(query, key, attn_mask, is_causal, scale, True), value, None, 0.0, True)
+    return output, logsumexp

@@ -1,0 +1,126 @@
+"""The connectionist temporal classification loss."""
+
+from collections.abc import Sequence
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from tshim._core import dtypes
+from tshim._core.tensor import Tensor, from_host
+from tshim._ops.helpers import Array, index_dtype, require, require_within
+from tshim._ops.nn.common import MEAN, named_by_reduction, reduced, with_gradient_of
+from tshim._ops.nn.softmax import masked_exponentials
+from tshim._registry import aten, composite, kernel
+
+
+def _log_sum(*terms: Array) -> Array:
+    """`log(sum(exp(terms)))`, with a gradient of zero and not NaN where they are all -inf."""
+    stacked = jnp.stack(terms)
+    _, total, shift = masked_exponentials(stacked, (0,))
+    return jnp.where((stacked == -jnp.inf).all(0), -jnp.inf, (jnp.log(total) + shift)[0])
+
+
+def _padded_labels(targets: Array, lengths: Array, width: int) -> Array:
+    require_within(jnp, lengths, 0, width + 1, RuntimeError, f"a target length of {{}} is outside [0, {width}]")
+    if targets.ndim == 2:
+        return targets
+    message = f"the target lengths add up to {{}}, but the concatenated targets have the size {targets.size}"
+    require(lengths.sum() == targets.size, RuntimeError, message, lengths.sum())
+    if targets.size == 0:
+        return jnp.zeros((lengths.size, width), targets.dtype)
+    return jnp.take(targets, (lengths.cumsum() - lengths)[:, None] + jnp.arange(width), mode="clip")
+
+
+def _log_likelihood(log_probs: Array, running: Array, labels: Array, lengths: Array, blank: int) -> Array:
+    """The forward algorithm, over states that put a blank before, between and after the labels."""
+    batch, states = labels.shape[0], 2 * labels.shape[1] + 1
+    symbols = jnp.full((batch, states), blank, labels.dtype).at[:, 1::2].set(labels)
+    emitted = jnp.where(running[..., None], jnp.take_along_axis(log_probs, symbols[None], 2, mode="clip"), 0)
+
+    def shifted(values: Array, by: int, fill: float) -> Array:
+        return jnp.pad(values, ((0, 0), (by, 0)), constant_values=fill)[:, :states]
+
+    may_skip = symbols != shifted(symbols, 2, blank)
+
+    def step(alpha: Array, frame: tuple[Array, Array]) -> tuple[Array, None]:
+        skipped = jnp.where(may_skip, shifted(alpha, 2, -jnp.inf), -jnp.inf)
+        moved = _log_sum(alpha, shifted(alpha, 1, -jnp.inf), skipped) + frame[0]
+        return jnp.where(frame[1][:, None], moved, alpha), None
+
+    # From this state before the first frame, one step reaches just the first blank and the first label.
+    start = jnp.full((batch, states), -jnp.inf, log_probs.dtype).at[:, 0].set(0)
+    alpha = lax.scan(step, start, (emitted, running))[0]
+    ends = (jnp.take_along_axis(a, 2 * lengths[:, None], 1, mode="clip") for a in (alpha, shifted(alpha, 1, -jnp.inf)))
+    return _log_sum(*ends)[:, 0]
+
+
+@kernel(
+    "_ctc(Tensor log_probs, Tensor targets, Tensor input_lengths, Tensor target_lengths, int width, int blank, "
+    "int reduction, bool zero_infinity) -> Tensor",
+    accepts=dtypes.FULL_FLOATS,
+    any_device=True,
+    constant=("targets",),
+    node=named_by_reduction("CtcLossBackward0"),
+)
+def _ctc(
+    log_probs: Array,
+    targets: Array,
+    input_lengths: Array,
+    target_lengths: Array,
+    width: int,
+    blank: int,
+    reduction: int,
+    zero_infinity: bool,
+) -> Array:
+    shape = log_probs.shape[1:-1]
+    if log_probs.ndim not in (2, 3) or log_probs.size == 0:
+        raise RuntimeError(f"log_probs must be (T, N, C) or (T, C) and not empty, but is {list(log_probs.shape)}")
+    log_probs = log_probs if shape else log_probs[:, None]
+    frames, batch, classes = log_probs.shape
+    if not 0 <= blank < classes:
+        raise RuntimeError(f"blank must be in label range [0, {classes}), not {blank}")
+    if not input_lengths.size == target_lengths.size == batch:
+        raise RuntimeError(f"input_lengths and target_lengths must be of size batch_size, {batch}")
+    if targets.ndim not in (1, 2) or targets.shape[:-1] not in ((), (batch,)):
+        raise RuntimeError(f"targets must be 1-D, or 2-D with {batch} rows, but have the shape {list(targets.shape)}")
+    steps, lengths = (values.ravel().astype(index_dtype()) for values in (input_lengths, target_lengths))
+    require_within(jnp, steps, 0, frames + 1, RuntimeError, f"an input length of {{}} is outside [0, {frames}]")
+    labels = _padded_labels(targets.astype(index_dtype()), lengths, width)
+    running = jnp.arange(frames)[:, None] < steps
+    losses = -_log_likelihood(log_probs, running, labels, lengths, blank)
+
+    # PyTorch's gradient is that for the logits under a log-softmax: it adds the probabilities to the true one.
+    # A target that cannot be reached has a NaN gradient.
+    mass = jnp.exp(jnp.where(running[..., None], log_probs, -jnp.inf)).sum((0, 2))
+    impossible = losses == jnp.inf
+    losses = with_gradient_of(losses, losses + (mass if zero_infinity else mass * jnp.where(impossible, jnp.nan, 1)))
+    if zero_infinity:
+        losses = jnp.where(impossible, 0, losses)
+    if reduction == MEAN:
+        losses /= jnp.maximum(lengths, 1).astype(losses.dtype)
+    return reduced(losses.reshape(shape), reduction)
+
+
+@composite("ctc_loss")
+def ctc_loss(
+    log_probs: Tensor,
+    targets: Tensor,
+    input_lengths: Tensor | Sequence[int],
+    target_lengths: Tensor | Sequence[int],
+    blank: int,
+    reduction: int,
+    zero_infinity: bool,
+) -> Tensor:
+    steps, lengths = (
+        values if isinstance(values, Tensor) else from_host(np.array(values, np.int64))
+        for values in (input_lengths, target_lengths)
+    )
+    if steps.dtype not in dtypes.INTS or lengths.dtype not in dtypes.INTS:
+        raise RuntimeError(f"input_lengths and target_lengths must be integral, not {steps.dtype} and {lengths.dtype}")
+    if targets.ndim == 2:
+        width = targets.shape[1]
+    else:
+        given = lengths.flatten().tolist() if isinstance(target_lengths, Tensor) else target_lengths
+        width = max([0, *given])
+    return aten._ctc(log_probs, targets, steps, lengths, width, blank, reduction, zero_infinity)

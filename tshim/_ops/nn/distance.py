@@ -1,0 +1,103 @@
+"""Distances and similarities between vectors."""
+
+import math
+
+import jax.numpy as jnp
+from jax import lax
+
+from tshim._core import dtypes, sizes
+from tshim._ops.helpers import Array, axes_of
+from tshim._ops.nn.common import Call, at_least, with_gradient_of
+from tshim._ops.reduction.norms import magnitude, p_norm, root
+from tshim._registry import Promote, kernel, layouts, pointwise
+
+# `cdist`'s compute_mode.
+_PRODUCT_IF_LARGE, _PRODUCT, _DIFFERENCES = range(3)
+
+
+@pointwise("pairwise_distance", promote=Promote.FLOAT, layout=layouts.contiguous, node="NormBackward1")
+def pairwise_distance(x1: Array, x2: Array, p: float, eps: float, keepdim: bool = False) -> Array:
+    difference = x1 - x2 + eps
+    axes = axes_of(-1, difference.ndim)
+    norm = p_norm(difference, p, axes)
+    return norm if keepdim else norm.squeeze(axes)
+
+
+@pointwise("cosine_similarity", layout=layouts.contiguous, node="SumBackward1")
+def cosine_similarity(x1: Array, x2: Array, dim: int, eps: float) -> Array:
+    if not jnp.issubdtype(x1.dtype, jnp.floating):
+        raise RuntimeError(f"cosine_similarity: expected common dtype to be floating point, not {x1.dtype}")
+    if eps < 0:
+        raise RuntimeError(f"eps must be non-negative, got: {eps}")
+    x1, x2 = jnp.broadcast_arrays(x1, x2)
+    axes = axes_of(dim, x1.ndim)
+
+    def direction(x: Array) -> Array:
+        norm = p_norm(x, 2, axes)
+        return x / with_gradient_of(at_least(norm, eps), norm)
+
+    return (direction(x1) * direction(x2)).sum(axes)
+
+
+def _lengths(differences: Array, p: float) -> Array:
+    if differences.shape[-1] == 0:
+        return differences.sum(-1)
+    norm = p_norm(differences, p, (differences.ndim - 1,))
+    if p == math.inf:
+        # Here each of several largest coordinates takes the whole gradient, where a norm would share it out.
+        size = magnitude(differences)
+        return with_gradient_of(norm[..., 0], jnp.where(size == lax.stop_gradient(norm), size, 0).sum(-1))
+    return norm[..., 0]
+
+
+def _check_rows(call: Call) -> None:
+    x1, x2 = call["x1"], call["x2"]
+    for name, x in (("X1", x1), ("X2", x2)):
+        if x.ndim < 2 or not x.dtype.is_floating_point:
+            raise RuntimeError(f"cdist only supports floating-point tensors of at least 2D, but {name} is {x}")
+    if x1.shape[-1] != x2.shape[-1]:
+        raise RuntimeError(f"X1 and X2 must have the same number of columns, not {x1.shape[-1]} and {x2.shape[-1]}")
+    sizes.broadcast(x1.shape[:-2], x2.shape[:-2])
+
+
+def _by_product(call: Call) -> bool:
+    mode, rows = call["compute_mode"] or _PRODUCT_IF_LARGE, (call["x1"].shape[-2], call["x2"].shape[-2])
+    large = mode == _PRODUCT_IF_LARGE and any(sizes.less(25, count) for count in rows)
+    return call["p"] == 2 and (mode == _PRODUCT or large)
+
+
+def _check_cdist(call: Call) -> None:
+    _check_rows(call)
+    if not call["p"] >= 0:
+        raise RuntimeError(f"cdist only supports non-negative p values, not {call['p']}")
+    if call["compute_mode"] not in (None, _PRODUCT_IF_LARGE, _PRODUCT, _DIFFERENCES):
+        raise RuntimeError(f"the compute_mode of cdist is 0, 1 or 2, not {call['compute_mode']}")
+    x1, x2 = call["x1"], call["x2"]
+    if x1.dtype in dtypes.HALVES and x1.numel and x2.numel and not _by_product(call):
+        raise NotImplementedError(f"\"cdist\" not implemented for '{x1.dtype.label}'")
+
+
+_ROWS = {"promote": Promote.SAME, "accepts": dtypes.FLOATS, "opmath": True}
+
+
+@kernel("_euclidean_dist", check=_check_rows, **_ROWS)
+def euclidean_dist(x1: Array, x2: Array) -> Array:
+    squares1, squares2 = (jnp.square(x).sum(-1, keepdims=True) for x in (x1, x2))
+    return root(at_least(squares1 + squares2.mT - 2 * (x1 @ x2.mT), 0))
+
+
+@kernel("cdist", "_cdist_forward", check=_check_cdist, **_ROWS, node="CdistBackward0", saves=("x1", "x2", 0))
+def cdist(x1: Array, x2: Array, p: float, compute_mode: int | None) -> Array:
+    if _by_product({"x1": x1, "x2": x2, "p": p, "compute_mode": compute_mode}):
+        return euclidean_dist(x1, x2)
+    return _lengths(x1[..., :, None, :] - x2[..., None, :, :], p)
+
+
+@kernel("pdist", "_pdist_forward", accepts=dtypes.FULL_FLOATS, node="PdistBackward0", saves=("x", 0))
+def pdist(x: Array, /, p: float) -> Array:
+    if x.ndim != 2:
+        raise RuntimeError(f"pdist only supports 2D tensors, got: {x.ndim}D")
+    if not p >= 0:
+        raise RuntimeError(f"pdist only supports non-negative p values, not {p}")
+    first, second = jnp.triu_indices(x.shape[0], 1)
+    return _lengths(x[first] - x[second], p)
