@@ -12,6 +12,7 @@ from tshim._core.tensor import Tensor
 from tshim._ops.helpers import Array
 from tshim._ops.nn.common import Call, check_expands, widened
 from tshim._ops.nn.softmax import masked_exponentials
+from tshim._ops.random import laws
 from tshim._registry import aten, composite, kernel
 
 MATH, FLASH, EFFICIENT, CUDNN, OVERRIDEABLE = range(5)
@@ -41,7 +42,9 @@ def _check_operands(query: Any, key: Any, value: Any, mask: Any, grouped: bool) 
     _scores_shape(query, value, grouped)
     if mask is not None:
         if mask.dtype not in (dtypes.bool, dtypes.float32, query.dtype):
-            raise RuntimeError(f"Expected attn_mask dtype to be bool or float or to match query dtype, not {mask.dtype}")
+            raise RuntimeError(
+                f"Expected attn_mask dtype to be bool or float or to match query dtype, not {mask.dtype}"
+            )
         check_expands("attn_mask", mask.shape, scores)
 
 
@@ -141,8 +144,9 @@ def draw_keep(like: Tensor, shape: Shape, p: float) -> Tensor:
     """The mask of what dropout keeps in a contiguous tensor of this shape, drawn as `dropout` draws it."""
     if not 0 <= p <= 1:
         raise RuntimeError(f"dropout probability has to be between 0 and 1, but got {p}")
-    keep = like.new_zeros(shape, dtype=dtypes.bool)
-    return keep.bernoulli_(1 - p) if p < 1 else keep
+    if p == 1:
+        return like.new_zeros(shape, dtype=dtypes.bool)
+    return laws.bernoulli(laws.new_spec(shape, dtypes.bool, like.device), None, 1 - p)
 
 
 def _keep(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, p: float, grouped: bool) -> Tensor:

@@ -43,7 +43,9 @@ def check_expands(name: str, shape: Shape, target: Shape) -> None:
     """Raise unless the argument `name` broadcasts to `target` and leaves that shape as it is."""
     whole = sizes.broadcast(target, shape)
     if whole != tuple(target):
-        raise RuntimeError(f"output with shape {list(target)} doesn't match the broadcast shape {list(whole)} of {name}")
+        raise RuntimeError(
+            f"output with shape {list(target)} doesn't match the broadcast shape {list(whole)} of {name}"
+        )
 
 
 def at_least(x: Array, floor: Any) -> Array:

@@ -143,7 +143,9 @@ def _check_cross_entropy(call: Call) -> None:
     if x.shape != target.shape:
         return _check_classes(call)
     if not target.dtype.is_floating_point:
-        raise RuntimeError(f"a target of the input's shape holds class probabilities, so cannot be {target.dtype.label}")
+        raise RuntimeError(
+            f"a target of the input's shape holds class probabilities, so cannot be {target.dtype.label}"
+        )
     if call["ignore_index"] >= 0:
         raise RuntimeError("ignore_index is not supported for floating point target")
     if x.ndim == 0:

@@ -82,7 +82,9 @@ def binary_cross_entropy(p: Array, target: Array, /, weight: Array | None, reduc
     if [size for size in p.shape if size != 1] != [size for size in target.shape if size != 1]:
         raise RuntimeError(f"the target's shape, {list(target.shape)}, must match the input's, {list(p.shape)}")
     for name, values in (("input", p), ("target", target)):
-        require(((values >= 0) & (values <= 1)).all(), RuntimeError, f"all elements of {name} should be between 0 and 1")
+        require(
+            ((values >= 0) & (values <= 1)).all(), RuntimeError, f"all elements of {name} should be between 0 and 1"
+        )
     return reduced(_weighted(_bernoulli_loss(p, target.reshape(p.shape)), weight), reduction)
 
 

@@ -101,7 +101,9 @@ def multi_margin_loss(
     if target.ndim > 1 or target.size != batch:
         raise RuntimeError(f"inconsistent target size: expected {batch} classes, but got {list(target.shape)}")
     if weight is not None and (weight.ndim > 1 or weight.size != classes or weight.dtype != x.dtype):
-        raise RuntimeError(f"inconsistent weight: expected {classes} of {x.dtype}, got {weight.dtype}{list(weight.shape)}")
+        raise RuntimeError(
+            f"inconsistent weight: expected {classes} of {x.dtype}, got {weight.dtype}{list(weight.shape)}"
+        )
     require_within(jnp, target, 0, classes, RuntimeError, "target out of range: {}")
     right = target.reshape(batch, 1)
     gaps = _hinge(margin - jnp.take_along_axis(scores, right, 1, mode="clip") + scores) ** int(p)

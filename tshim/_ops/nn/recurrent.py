@@ -56,7 +56,13 @@ def _check_cell(mode: str, x: Shape, states: States, weights: Sequence[Any]) -> 
             raise RuntimeError(f"Input batch size {x[0]} doesn't match hidden{number} batch size {state.shape[0]}")
     output, hidden = states[0].shape[1], states[-1].shape[1]
     rows = _CELLS[mode][0] * hidden
-    expected = {"w_ih": (rows, x[1]), "w_hh": (rows, output), "b_ih": (rows,), "b_hh": (rows,), "w_hr": (output, hidden)}
+    expected = {
+        "w_ih": (rows, x[1]),
+        "w_hh": (rows, output),
+        "b_ih": (rows,),
+        "b_hh": (rows,),
+        "w_hr": (output, hidden),
+    }
     for (name, shape), weight in zip(expected.items(), weights, strict=False):
         if weight is not None and weight.shape != shape:
             raise RuntimeError(

@@ -1,4 +1,4 @@
-"""Batches of sequences that differ in length: padded to the longest, or packed step by step with no padding."""
+"""Between sequences padded to the longest, and sequences packed step by step with no padding."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from tshim._core import dtypes
 from tshim._core.tensor import Tensor, from_host
-from tshim._registry import aten, composite
+from tshim._registry import composite
 
 
 def _counts(name: str, counts: Tensor) -> Any:
@@ -51,18 +51,3 @@ def pad_packed_sequence(
     padded = data.new_full((steps * batch, *data.shape[1:]), padding_value)
     padded = padded.index_copy(0, _places(alive, data), data).unflatten(0, (steps, batch))
     return padded.transpose(0, 1) if batch_first else padded, from_host(alive.sum(0, dtype=np.int64))
-
-
-@composite("pad_sequence")
-def pad_sequence(sequences: list[Tensor], batch_first: bool, padding_value: float, padding_side: str) -> Tensor:
-    if not sequences:
-        raise RuntimeError("received an empty list of sequences")
-    if padding_side not in ("left", "right"):
-        raise RuntimeError(f"Expected padding_side to be one of left or right, but got {padding_side}.")
-    longest, first = max(item.size(0) for item in sequences), sequences[0]
-    sizes = (len(sequences), longest) if batch_first else (longest, len(sequences))
-    padded = first.new_full((*sizes, *first.shape[1:]), padding_value)
-    for index, item in enumerate(sequences):
-        start = 0 if padding_side == "right" else longest - item.shape[0]
-        aten.copy_(padded.select(0 if batch_first else 1, index).narrow(0, start, item.shape[0]), item)
-    return padded

@@ -33,7 +33,9 @@ def embedding(
 
 def _check_bags(input: Tensor, weight: Tensor, offsets: Tensor | None, per_sample_weights: Tensor | None) -> None:
     if per_sample_weights is not None and per_sample_weights.shape != input.shape:
-        raise ValueError(f"per_sample_weights must have the input's shape, {input.shape}, not {per_sample_weights.shape}")
+        raise ValueError(
+            f"per_sample_weights must have the input's shape, {input.shape}, not {per_sample_weights.shape}"
+        )
     if weight.ndim != 2:
         raise ValueError(f"weight has to be a 2D Tensor, not {weight.ndim}D")
     if input.ndim not in (1, 2):

@@ -77,7 +77,9 @@ def group_norm(
     """Normalise each of a sample's groups of channels."""
     if input.ndim < 2:
         raise RuntimeError(f"Expected at least 2 dimensions, (N, C, ...), but the input has {input.ndim}")
-    _check_several(input.shape[0] * input.shape[1] // num_groups * math.prod(input.shape[2:]), "value per channel", input)
+    _check_several(
+        input.shape[0] * input.shape[1] // num_groups * math.prod(input.shape[2:]), "value per channel", input
+    )
     return aten.group_norm(input, num_groups, weight, bias, eps)
 
 

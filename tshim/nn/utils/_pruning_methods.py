@@ -188,7 +188,9 @@ class L1Unstructured(_ByAmount):
         return _without_entries(default_mask, smallest.indices)
 
     @classmethod
-    def apply(cls, module: Module, name: str, amount: float, importance_scores: Tensor | None = None) -> BasePruningMethod:  # type: ignore[override]
+    def apply(
+        cls, module: Module, name: str, amount: float, importance_scores: Tensor | None = None
+    ) -> BasePruningMethod:  # type: ignore[override]
         return super().apply(module, name, amount, importance_scores=importance_scores)
 
 
@@ -227,7 +229,9 @@ class LnStructured(_ByAmount):
         )
 
     @classmethod
-    def apply(cls, module: Module, name: str, amount: float, n: Any, dim: int, importance_scores: Tensor | None = None) -> BasePruningMethod:  # type: ignore[override]
+    def apply(
+        cls, module: Module, name: str, amount: float, n: Any, dim: int, importance_scores: Tensor | None = None
+    ) -> BasePruningMethod:  # type: ignore[override]
         return super().apply(module, name, amount, n, dim, importance_scores=importance_scores)
 
 
