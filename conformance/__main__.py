@@ -1,6 +1,7 @@
 """Replays PyTorch's recorded results on tshim.
 
 python -m conformance [flags]           replay, and exit with 1 on an unexpected failure or pass
+python -m conformance totals [flags]    the same from saved --results alone, with the totals
 python -m conformance list [flags]      name the entries, by family
 python -m conformance record [flags]    record a reference; this needs real PyTorch
 """
@@ -11,7 +12,7 @@ from pathlib import Path
 
 from absl import app, flags
 
-from conformance import checks, compare, known, report, store, summary, workers
+from conformance import checks, compare, known, report, saved, store, summary, workers
 from conformance.families import FAMILIES
 
 OPS = flags.DEFINE_list("ops", [], "Entries, as names or globs. `@variant` and `nn.functional.` may be left off.")
@@ -36,6 +37,8 @@ TRACEBACK = flags.DEFINE_bool("traceback", False, "Print the traceback of an une
 TOTALS = flags.DEFINE_bool("totals", False, "Print the totals by mode and dtype.")
 KNOWN = flags.DEFINE_string("known", str(known.PATH), "The list of known failures. Empty for none.")
 UPDATE_KNOWN = flags.DEFINE_bool("update_known", False, "Rewrite that list's lines for what this run covers.")
+RESULTS = flags.DEFINE_string("results", None, "A folder to save results in. Checks that it holds are not run again.")
+RERUN = flags.DEFINE_enum("rerun", "nothing", ["nothing", "failures", "all"], "The saved --results to run again.")
 REPORT = flags.DEFINE_string("report", None, "A folder to write report.json and report.html into.")
 
 _ALL_DTYPES = (*checks.DTYPES, "uint8", "int8", "int16", "int32", "complex32", "complex128")
@@ -62,13 +65,14 @@ def _list() -> int:
     return 0
 
 
-def _replay() -> int:
-    on_pytorch = LIBRARY.value == "torch"
-    options = checks.Options(
+def _options() -> checks.Options:
+    manifest = store.read_manifest(_folder())
+    return checks.Options(
         reference=_folder(),
+        sweep_seed=manifest["seed"] if manifest["sweep"] else None,
         library=LIBRARY.value,
         device=DEVICE.value,
-        modes=[mode for mode in MODES.value if not (on_pytorch and mode == "compile")],
+        modes=[mode for mode in MODES.value if not (LIBRARY.value == "torch" and mode == "compile")],
         dtypes=DTYPES.value,
         groups=GROUPS.value,
         case_ids=CASES.value,
@@ -78,12 +82,23 @@ def _replay() -> int:
         strides=STRIDES.value,
         tracebacks=TRACEBACK.value,
     )
+
+
+def _replay(run: bool = True) -> int:
+    options, on_pytorch = _options(), LIBRARY.value == "torch"
     if UPDATE_KNOWN.value and (on_pytorch or not KNOWN.value):
         raise app.UsageError("--update_known needs a list to update, and a library other than torch.")
+    if not RESULTS.value and (not run or RERUN.present):
+        raise app.UsageError("Give --results, the folder that earlier runs saved their results in.")
     paths = store.find_entries(options.reference, OPS.value, FAMILY.value)
     excuses = known.read(Path(KNOWN.value)) if KNOWN.value and not on_pytorch else {}
+    log = saved.Log(Path(RESULTS.value) if RESULTS.value else None, options)
+    rerun = RERUN.value if run else "nothing"
+    jobs = [workers.Job(path, log.results_of(name, path, rerun), log.add) for name, path in paths.items()]
+    batches = workers.replay(jobs, options, WORKERS.value, TIMEOUT.value) if run else (job.results for job in jobs)
+
     results: list[checks.Result] = []
-    for done, batch in enumerate(workers.replay(paths.values(), options, WORKERS.value, TIMEOUT.value), 1):
+    for done, batch in enumerate(batches, 1):
         results += batch
         if failures := known.unexpected_failures(excuses, batch):
             _progress("")
@@ -91,20 +106,21 @@ def _replay() -> int:
         _progress(f"{done}/{len(paths)} entries, {len(results)} checks")
     _progress("")
     if not results:
-        raise store.BadReference("The filters leave no check to run.")
+        raise store.BadReference(f"The filters leave no {'check to run' if run else 'saved result'}.")
 
     failures, passes = known.unexpected_failures(excuses, results), known.unexpected_passes(excuses, results)
     for key in passes:
         print(f"FIXED {' '.join(key)}: remove its line from the known failures, or pass --update_known")
-    if TOTALS.value:
-        print(summary.describe_totals(summary.totals(results)))
+    if TOTALS.value or REPORT.value or not run:
+        totals = summary.totals(results, summary.count_recorded(store.find_entries(options.reference).values()))
+        print(summary.describe_totals(totals), f"Measured with {'; '.join(log.setups)}", sep="\n")
+        if REPORT.value:
+            built = report.build(results, totals, paths, options, excuses, list(log.setups))
+            report.write(Path(REPORT.value), built)
+            print(report.describe_schemas(built))
     print(_verdict(results, failures))
-    if REPORT.value:
-        built = report.build(results, paths, options, excuses)
-        report.write(Path(REPORT.value), built)
-        print(report.describe_schemas(built))
     if UPDATE_KNOWN.value:
-        known.write(known.updated(known.read(Path(KNOWN.value)), results), Path(KNOWN.value))
+        known.write(known.updated(excuses, results), Path(KNOWN.value))
         return 0
     return 1 if failures or passes else 0
 
@@ -124,7 +140,7 @@ def _progress(text: str) -> None:
 
 
 def main(argv: list[str]) -> int:
-    commands = {"replay": _replay, "record": _record, "list": _list}
+    commands = {"replay": _replay, "totals": lambda: _replay(run=False), "record": _record, "list": _list}
     command, *rest = argv[1:] or ["replay"]
     if rest or command not in commands:
         raise app.UsageError(f"Expected at most one command, out of {', '.join(commands)}.")

@@ -11,11 +11,14 @@ from conformance import compare, observe, repro, store
 from conformance.store import Record
 
 MODES = ("eager", "grad", "compile", "inplace", "out", "method", "meta", "errors")
+RESPELLED = ("inplace", "out", "method")
 # OpInfo's samples and error inputs, dtypes that PyTorch refuses, generated edge cases, and cases written one by one.
 GROUPS = ("sample", "error", "refusal", "edge", "written")
 DTYPES = ("float32", "float64", "int64", "bool", "bfloat16", "float16", "complex64")
 # The dtype label of a case that belongs to no one dtype, which every dtype filter keeps.
 ANY = "any"
+# A check's scope is the smallest body of checks that holds it: one of these, or a sweep, such as `seed7`.
+SLICE, COMMITTED = "slice", "committed"
 
 Item = TypeVar("Item")
 
@@ -23,6 +26,7 @@ Item = TypeVar("Item")
 @dataclasses.dataclass(frozen=True)
 class Options:
     reference: Path = store.COMMITTED
+    sweep_seed: int | None = None
     library: str = "tshim"
     device: str = "cpu"
     modes: Sequence[str] = MODES
@@ -39,7 +43,12 @@ class Options:
 class Check(NamedTuple):
     mode: str
     case: Record
-    in_slice: bool = False
+    scope: str = COMMITTED
+
+    @property
+    def id(self) -> str:
+        """Names the check within its entry and mode. A case may have several spellings in one mode."""
+        return self.case["id"] + (f":{self.case['call']}" if self.mode in RESPELLED else "")
 
 
 class Result(NamedTuple):
@@ -47,8 +56,8 @@ class Result(NamedTuple):
     mode: str
     dtype: str
     group: str
-    case_id: str
-    in_slice: bool = False
+    id: str
+    scope: str = COMMITTED
     kind: str = ""
     detail: str = ""
     repro: str = ""
@@ -73,22 +82,22 @@ def checks_of(case: Record) -> list[Check]:
 
 
 def plan(entry: Record, options: Options) -> list[Check]:
-    sliced = _slice(entry)
-    kept: dict[tuple[str, str, str], list[Check]] = {}
+    sliced, seed = _slice(entry), options.sweep_seed
+    wanted = {name.partition(":")[0] for name in options.case_ids}
+    kept: dict[tuple[str, str, str], dict[str, Check]] = {}
     for case in entry["cases"]:
-        if case["group"] not in options.groups or (options.case_ids and case["id"] not in options.case_ids):
+        if case["group"] not in options.groups or (wanted and case["id"] not in wanted):
             continue
         if options.dtypes and case["dtype"] not in (*options.dtypes, ANY):
             continue
         for check in checks_of(case):
             in_slice = (case["id"], check.mode) in sliced
             if check.mode in options.modes and (in_slice or not options.slice_only):
-                kept.setdefault((check.mode, case["dtype"], case["group"]), []).append(
-                    check._replace(in_slice=in_slice)
-                )
+                scope = (SLICE if in_slice else COMMITTED) if seed is None else f"seed{seed}"
+                kept.setdefault((check.mode, case["dtype"], case["group"]), {})[check.id] = check._replace(scope=scope)
     chosen = []
     for (_, _, group), checks in sorted(kept.items(), key=lambda item: MODES.index(item[0][0])):
-        chosen += spread(checks, options.max_samples if group == "sample" else 0)
+        chosen += spread(list(checks.values()), options.max_samples if group == "sample" else 0)
     return chosen
 
 
@@ -110,7 +119,13 @@ def _slice(entry: Record) -> set[tuple[str, str]]:
 
 
 def blank_result(entry: Record, check: Check) -> Result:
-    return Result(entry["name"], check.mode, check.case["dtype"], check.case["group"], check.case["id"], check.in_slice)
+    return Result(entry["name"], check.mode, check.case["dtype"], check.case["group"], check.id, check.scope)
+
+
+def failed_result(entry: Record, check: Check, options: Options, kind: str, detail: str) -> Result:
+    source = repro.source(entry["name"], check.case, check.mode, options.library, options.device, options.reference)
+    note = f"({check.case['note']}) " if check.case.get("note") else ""
+    return blank_result(entry, check)._replace(kind=kind, detail=note + detail, repro=source)
 
 
 def run_check(torch: Any, entry: Record, check: Check, options: Options) -> Result:
@@ -130,6 +145,5 @@ def run_check(torch: Any, entry: Record, check: Check, options: Options) -> Resu
             values = options.device == "cpu" or not case.get("random")
             compare.judge(entry, case, mode, found, values, options.strides)
     except compare.Mismatch as mismatch:
-        source = repro.source(entry["name"], case, mode, options.library, options.device, options.reference)
-        return blank_result(entry, check)._replace(kind=mismatch.kind, detail=f"{mismatch}{trace}", repro=source)
+        return failed_result(entry, check, options, mismatch.kind, f"{mismatch}{trace}")
     return blank_result(entry, check)

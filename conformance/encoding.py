@@ -65,6 +65,8 @@ def encode_inputs(torch: Any, args: Sequence[Any], kwargs: Record) -> tuple[Reco
             return {"slice": [encode(value.start), encode(value.stop), encode(value.step)]}
         if isinstance(value, complex):
             return {"complex": [value.real, value.imag]}
+        if isinstance(value, torch.Generator):
+            return {"generator": value.initial_seed()}
         if value is Ellipsis:
             return {"ellipsis": None}
         if isinstance(value, torch.nn.PairwiseDistance):
@@ -153,6 +155,7 @@ def decode_arguments(torch: Any, inputs: Record, tensors: Sequence[Any], device:
         "tuple": lambda items: tuple(decode(items)),
         "slice": lambda bounds: slice(*decode(bounds)),
         "complex": lambda parts: complex(*parts),
+        "generator": lambda seed: torch.Generator("cpu" if device == "meta" else device).manual_seed(seed),
         "ellipsis": lambda _: ...,
         "nn": lambda body: getattr(torch.nn, body[0])(**{key: decode(value) for key, value in body[1].items()}),
     }

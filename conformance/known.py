@@ -1,67 +1,91 @@
 """The list of known failures, in `known_failures.txt`.
 
-A line excuses one kind of failure of one entry, in one mode and dtype. It names a case that shows the failure, so that
-a run which leaves that case out is not mistaken for a fix.
+A line excuses one kind of failure of one entry, in one mode and dtype. It names a check that shows the failure, so that
+a run which leaves that check out is not mistaken for a fix. It also names that check's scope, and excuses nothing in
+a smaller one: a failure that only a sweep shows cannot hide a new one in the slice.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from conformance import compare
-from conformance.checks import Result
+from conformance.checks import COMMITTED, SLICE, Result
 
 PATH = Path(__file__).parent / "known_failures.txt"
 _HEADER = """\
-# entry  mode  dtype  kind  case  reason
-# `python -m conformance --update_known` adds and removes lines for what it ran. It keeps the reasons, so edit them.
+# entry  mode  dtype  kind  scope  check  what it does  # why
+# `python -m conformance --update_known` rewrites the lines for what it ran, and keeps what follows their `#`.
 """
+_CAUSE = "  # "
 
 Key = tuple[str, str, str, str]
 
 
 class Excuse(NamedTuple):
-    case_id: str
-    reason: str
+    scope: str
+    check_id: str
+    symptom: str
+    cause: str = ""
+
+
+Known = Mapping[Key, Excuse]
 
 
 def key_of(result: Result) -> Key:
     return result.entry, result.mode, result.dtype, result.kind
 
 
-def read(path: Path = PATH) -> dict[Key, Excuse]:
+def _rank(scope: str) -> int:
+    return {SLICE: 0, COMMITTED: 1}.get(scope, 2)
+
+
+def read(path: Path = PATH) -> Known:
     known = {}
-    for number, line in enumerate(path.read_text().splitlines() if path.exists() else [], 1):
+    for number, line in enumerate(path.read_text(encoding="utf-8").splitlines() if path.exists() else [], 1):
         if line.strip() and not line.startswith("#"):
-            fields = line.split(maxsplit=5)
-            if len(fields) < 6 or fields[3] not in compare.KINDS:
-                raise ValueError(f"{path}:{number}: a line is an entry, mode, dtype, kind, case and reason")
-            known[fields[0], fields[1], fields[2], fields[3]] = Excuse(fields[4], fields[5])
+            measured, _, cause = line.partition(_CAUSE)
+            fields = measured.split(maxsplit=6)
+            if len(fields) < 7 or fields[3] not in compare.KINDS:
+                raise ValueError(f"{path}:{number}: a line is an entry, mode, dtype, kind, scope, check and reason")
+            known[fields[0], fields[1], fields[2], fields[3]] = Excuse(fields[4], fields[5], fields[6], cause)
     return known
 
 
-def write(known: dict[Key, Excuse], path: Path = PATH) -> None:
-    path.write_text(_HEADER + "".join("  ".join([*key, *excuse]) + "\n" for key, excuse in sorted(known.items())))
+def write(known: Known, path: Path = PATH) -> None:
+    lines = [
+        "  ".join([*key, *excuse[:3]]) + (_CAUSE + excuse.cause if excuse.cause else "") + "\n"
+        for key, excuse in sorted(known.items())
+    ]
+    path.write_text(_HEADER + "".join(lines), encoding="utf-8")
 
 
-def unexpected_failures(known: dict[Key, Excuse], results: Iterable[Result]) -> list[Result]:
-    return [result for result in results if result.kind and key_of(result) not in known]
+def unexpected_failures(known: Known, results: Iterable[Result]) -> list[Result]:
+    def excused(result: Result) -> bool:
+        return key_of(result) in known and _rank(known[key_of(result)].scope) <= _rank(result.scope)
+
+    return [result for result in results if result.kind and not excused(result)]
 
 
-def unexpected_passes(known: dict[Key, Excuse], results: list[Result]) -> list[Key]:
-    """The lines whose case ran, and whose failure did not happen."""
-    ran = {(result.entry, result.mode, result.case_id) for result in results}
-    failed = {key_of(result) for result in results}
-    return [key for key, excuse in known.items() if (key[0], key[1], excuse.case_id) in ran and key not in failed]
+def unexpected_passes(known: Known, results: list[Result]) -> list[Key]:
+    """The lines whose check ran, and did not fail as they say."""
+    kinds = {(result.entry, result.mode, result.id): result.kind for result in results}
+    return [key for key, excuse in known.items() if kinds.get((*key[:2], excuse.check_id), key[3]) != key[3]]
 
 
-def updated(known: dict[Key, Excuse], results: list[Result]) -> dict[Key, Excuse]:
+def updated(known: Known, results: list[Result]) -> Known:
+    """Each failure gets a line, which says what its check does now. A line whose check did not run stays."""
     fixed = set(unexpected_passes(known, results))
     merged = {key: excuse for key, excuse in known.items() if key not in fixed}
-    witnesses: dict[Key, Result] = {}
-    # A case of the slice makes the best witness, since the tests then notice the fix.
-    for result in sorted((result for result in results if result.kind), key=lambda result: not result.in_slice):
-        witnesses.setdefault(key_of(result), result)
-    for key, result in witnesses.items():
-        merged[key] = Excuse(result.case_id, known[key].reason if key in known else result.detail.splitlines()[0])
+    for result in results:
+        if not result.kind:
+            continue
+        key = key_of(result)
+        held = merged.get(key)
+        symptom = " ".join(result.detail.partition("\n")[0].split())
+        # The smallest scope is run most often, and so notices a fix soonest.
+        if held is None or _rank(result.scope) < _rank(held.scope):
+            merged[key] = Excuse(result.scope, result.id, symptom, known[key].cause if key in known else "")
+        elif held.check_id == result.id:
+            merged[key] = held._replace(symptom=symptom)
     return merged

@@ -2,15 +2,13 @@
 
 import importlib
 import json
-import platform
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from conformance import known, store, summary
+from conformance import known, store
 from conformance.checks import Options, Result
 from conformance.store import Record
 
@@ -30,8 +28,14 @@ _KINDS = {
 
 
 def build(
-    results: list[Result], paths: Mapping[str, Path], options: Options, excuses: Mapping[known.Key, known.Excuse]
+    results: list[Result],
+    totals: list[Record],
+    paths: Mapping[str, Path],
+    options: Options,
+    excuses: known.Known,
+    setups: list[str],
 ) -> Record:
+    """`setups` describes the software and machines that the results came from."""
     by_entry: dict[str, list[Result]] = defaultdict(list)
     for result in results:
         by_entry[result.entry].append(result)
@@ -46,18 +50,14 @@ def build(
     run = {key: str(value) if isinstance(value, Path) else value for key, value in vars(options).items()}
     return {
         "reference": {**store.read_manifest(options.reference), "samples_too_large": too_large},
-        "run": {**run, "reference": options.reference.name, **_versions()},
-        "totals": summary.totals(results),
+        "run": {**run, "reference": options.reference.name, "setups": setups},
+        "totals": totals,
         "entries": entries,
         "schemas": schema_rows(table, reach, by_entry),
     }
 
 
-def _versions() -> Record:
-    return {"python": platform.python_version(), "jax": metadata.version("jax"), "machine": platform.machine()}
-
-
-def _entry_row(entry: Record, results: list[Result], excuses: Mapping[known.Key, known.Excuse]) -> Record:
+def _entry_row(entry: Record, results: list[Result], excuses: known.Known) -> Record:
     failures: dict[known.Key, list[Result]] = defaultdict(list)
     for result in results:
         if result.kind:
@@ -73,7 +73,8 @@ def _entry_row(entry: Record, results: list[Result], excuses: Mapping[known.Key,
                 **dict(zip(("mode", "dtype", "kind"), key[1:], strict=True)),
                 "count": len(found),
                 "detail": found[0].detail,
-                "reason": excuses[key].reason if key in excuses else None,
+                "known": key in excuses,
+                "cause": excuses[key].cause if key in excuses else "",
                 "repro": found[0].repro if position < _FAILURES_PER_ENTRY else None,
             }
             for position, (key, found) in enumerate(failures.items())

@@ -102,6 +102,8 @@ def _call(case: Record, device: str) -> str:
                 return f"({', '.join(map(show, items))}{',' * (len(items) == 1)})"
             case "nn", (name, fields):
                 return f"torch.nn.{name}({', '.join(f'{key}={show(value)}' for key, value in fields.items())})"
+            case "generator", seed:
+                return f"torch.Generator({'cpu' if device == 'meta' else device!r}).manual_seed({seed})"
             case "ellipsis", _:
                 return "..."
             case builtin, parts:

@@ -1,12 +1,22 @@
 """Counts results, and words them for the terminal."""
 
 import textwrap
-from collections import Counter
-from collections.abc import Callable, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 
-from conformance import compare
-from conformance.checks import ANY, MODES, Result
+from conformance import checks, compare, store
+from conformance.checks import DTYPES, MODES, Result
 from conformance.store import Record
+
+Slot = tuple[str, str, str]  # mode, dtype, group
+
+# The share that should match on a sweep.
+_GOALS = {
+    **{f"OpInfo samples, eager, {dtype}": (99 if dtype == "float32" else 98, "entries") for dtype in DTYPES},
+    "OpInfo samples, grad, float32": (98, "entries"),
+    "OpInfo error inputs": (95, "checks"),
+}
 
 
 def describe_entry(results: list[Result], failures: list[Result], shown: int) -> str:
@@ -20,38 +30,46 @@ def describe_entry(results: list[Result], failures: list[Result], shown: int) ->
     for failure in sorted(failures, key=lambda result: result.kind != compare.WRONG):
         distinct.setdefault((failure.mode, failure.dtype, failure.kind, failure.group), failure)
     for failure in list(distinct.values())[:shown]:
-        lines.append(
-            f"  {failure.kind} [{failure.mode} {failure.dtype} {failure.group} {failure.case_id}] {failure.detail}"
-        )
+        lines.append(f"  {failure.kind} [{failure.mode} {failure.dtype} {failure.group} {failure.id}] {failure.detail}")
         if failure.kind != compare.MISSING:
             lines.append(textwrap.indent(failure.repro, "    "))
     return "\n".join(lines)
 
 
-def totals(results: list[Result]) -> list[Record]:
-    """The headline figures. An entry matches only if every check of it that the row counts does."""
+def totals(results: list[Result], recorded: Mapping[Slot, int]) -> list[Record]:
+    """The headline figures. An entry matches only if every check of it that the row counts does.
+
+    `recorded` counts all the checks in the reference, so that a row can say how much of its subject was run.
+    """
+    slots: dict[Slot, list[Result]] = defaultdict(list)
+    for result in results:
+        slots[result.mode, result.dtype, result.group].append(result)
     rows: list[Record] = []
 
-    def add(label: str, keep: Callable[[Result], bool]) -> None:
-        if kept := [result for result in results if keep(result)]:
-            rows.append({"label": label, **_count(kept)})
+    def add(label: str, mode: str = "", dtype: str = "", group: str = "") -> None:
+        def fits(slot: Slot) -> bool:
+            return all(wanted in ("", found) for wanted, found in zip((mode, dtype, group), slot, strict=True))
 
-    dtypes = [dtype for dtype in dict.fromkeys(result.dtype for result in results) if dtype != ANY]
+        if kept := [result for slot in filter(fits, slots) for result in slots[slot]]:
+            row = {"label": label, **_count(kept), "recorded": sum(recorded[slot] for slot in filter(fits, recorded))}
+            rows.append({**row, "goal": _goal(row)})
+
     for mode in ("eager", "grad"):
-        for dtype in dtypes:
-            add(f"OpInfo samples, {mode}, {dtype}", _only(mode=mode, group="sample", dtype=dtype))
+        for dtype in dict.fromkeys([*DTYPES, *sorted(slot[1] for slot in slots)]):
+            add(f"OpInfo samples, {mode}, {dtype}", mode, dtype, "sample")
     for mode in MODES[2:]:
-        add(f"OpInfo samples, {mode}", _only(mode=mode, group="sample"))
-    add("OpInfo error inputs", _only(group="error"))
-    add("refused dtypes", _only(group="refusal"))
-    add("generated edge cases", _only(group="edge"))
-    add("written cases", _only(group="written"))
-    add("everything", _only())
+        add(f"OpInfo samples, {mode}", mode, group="sample")
+    add("OpInfo error inputs", group="error")
+    add("refused dtypes", group="refusal")
+    add("generated edge cases", group="edge")
+    add("written cases", group="written")
+    add("everything")
     return rows
 
 
-def _only(**fields: str) -> Callable[[Result], bool]:
-    return lambda result: all(getattr(result, field) == value for field, value in fields.items())
+def count_recorded(paths: Iterable[Path]) -> Counter[Slot]:
+    plans = (checks.plan(store.read_entry(path), checks.Options()) for path in paths)
+    return Counter((check.mode, check.case["dtype"], check.case["group"]) for plan in plans for check in plan)
 
 
 def _count(results: list[Result]) -> Record:
@@ -65,11 +83,24 @@ def _count(results: list[Result]) -> Record:
     }
 
 
+def _goal(row: Record) -> str:
+    if row["label"] not in _GOALS:
+        return ""
+    percent, unit = _GOALS[row["label"]]
+    met = 100 * row[f"{unit}_matching"] >= percent * row[unit]
+    verdict = "not all run" if row["checks"] < row["recorded"] else "met" if met else "missed"
+    return f"{percent}% of {unit}: {verdict}"
+
+
 def describe_totals(rows: Iterable[Record]) -> str:
-    lines = [f"{'':36}{'entries matching':>20}{'silently off':>14}{'checks matching':>24}"]
+    lines = [f"{'':34}{'entries matching':>16}{'silently off':>14}{'checks matching':>23}{'not run':>9}  goal"]
     for row in rows:
-        entries, checks = (
-            f"{row[f'{n}_matching']}/{row[n]} {row[f'{n}_matching'] / row[n]:6.1%}" for n in ("entries", "checks")
-        )
-        lines.append(f"{row['label']:36}{entries:>20}{row['entries_silent']:>14}{checks:>24}")
+        entries, checks = (_share(row[f"{unit}_matching"], row[unit]) for unit in ("entries", "checks"))
+        figures = f"{entries:>16}{row['entries_silent']:>14}{checks:>23}{row['recorded'] - row['checks']:>9}"
+        lines.append(f"{row['label']:34}{figures}  {row['goal']}".rstrip())
     return "\n".join(lines)
+
+
+def _share(part: int, whole: int) -> str:
+    # Rounded down, so that 100% means all.
+    return f"{part}/{whole} {1000 * part // whole / 10:5.1f}%"

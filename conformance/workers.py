@@ -6,18 +6,21 @@ import importlib
 import multiprocessing
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any
 
-from conformance import checks, compare, repro, store
+from conformance import checks, compare, store
 from conformance.checks import Options, Result
 
+# The (mode, id) of the checks of an entry that need not run.
+Done = Collection[tuple[str, str]]
 
-def replay_entry(torch: Any, path: Path, options: Options, start: int = 0, failures: int = 0) -> Iterator[Result]:
+
+def replay_entry(torch: Any, path: Path, options: Options, done: Done = (), failures: int = 0) -> Iterator[Result]:
     entry = store.read_entry(path)
-    for check in checks.plan(entry, options)[start:]:
+    for check in _remaining(entry, options, done):
         if options.max_failures and failures >= options.max_failures:
             return
         result = checks.run_check(torch, entry, check, options)
@@ -25,13 +28,36 @@ def replay_entry(torch: Any, path: Path, options: Options, start: int = 0, failu
         yield result
 
 
-def replay(paths: Iterable[Path], options: Options, workers: int = 0, timeout: float = 300) -> Iterator[list[Result]]:
+def _remaining(entry: store.Record, options: Options, done: Done) -> list[checks.Check]:
+    return [check for check in checks.plan(entry, options) if (check.mode, check.id) not in done]
+
+
+@dataclasses.dataclass
+class Job:
+    """An entry to replay. It may start with results of an earlier run, whose checks are then skipped."""
+
+    path: Path
+    results: list[Result] = dataclasses.field(default_factory=list)
+    on_result: Callable[[Result], None] = lambda result: None
+
+    def add(self, result: Result) -> None:
+        self.results.append(result)
+        self.on_result(result)
+
+    def progress(self) -> tuple[Done, int]:
+        return {(result.mode, result.id) for result in self.results}, sum(bool(r.kind) for r in self.results)
+
+
+def replay(jobs: Iterable[Job], options: Options, workers: int = 0, timeout: float = 300) -> Iterator[list[Result]]:
     """The results of each entry, as it finishes. `timeout` is the seconds that a worker may spend on one check."""
     if not workers:
         torch = importlib.import_module(options.library)
-        yield from (list(replay_entry(torch, path, options)) for path in paths)
+        for job in jobs:
+            for result in replay_entry(torch, job.path, options, *job.progress()):
+                job.add(result)
+            yield job.results
         return
-    waiting = deque(_Job(path) for path in paths)
+    waiting = deque(jobs)
     pool = [_Worker(options) for _ in range(min(workers, len(waiting)))]
     try:
         while waiting or any(worker.job for worker in pool):
@@ -47,16 +73,10 @@ def replay(paths: Iterable[Path], options: Options, workers: int = 0, timeout: f
             worker.stop()
 
 
-@dataclasses.dataclass
-class _Job:
-    path: Path
-    results: list[Result] = dataclasses.field(default_factory=list)
-
-
 class _Worker:
     def __init__(self, options: Options) -> None:
         self.options = options
-        self.job: _Job | None = None
+        self.job: Job | None = None
         self._start()
 
     def _start(self) -> None:
@@ -73,13 +93,13 @@ class _Worker:
         self.process.join()
         self.pipe.close()
 
-    def assign(self, job: _Job) -> None:
+    def assign(self, job: Job) -> None:
         self.job, self.heard = job, time.monotonic()
         # A worker that has died shows as the end of its pipe, in `collect`.
         with contextlib.suppress(ConnectionError):
-            self.pipe.send((job.path, len(job.results), sum(bool(result.kind) for result in job.results)))
+            self.pipe.send((job.path, *job.progress()))
 
-    def collect(self, timeout: float) -> _Job | None:
+    def collect(self, timeout: float) -> Job | None:
         """Takes in what the worker has sent, and returns its job if that is finished."""
         job = self.job
         assert job is not None
@@ -92,7 +112,7 @@ class _Worker:
                     self.job = None
                     return job
                 else:
-                    job.results.append(message)
+                    job.add(message)
         except (EOFError, ConnectionError):
             self.process.join()
             if not self.ready:
@@ -102,17 +122,12 @@ class _Worker:
             self._recover(job, f"no answer in {timeout:g} s")
         return None
 
-    def _recover(self, job: _Job, detail: str) -> None:
+    def _recover(self, job: Job, detail: str) -> None:
         """Blames the check that was running, and goes on from the next one in a new process."""
         self.stop()
         entry, options = store.read_entry(job.path), self.options
-        for check in checks.plan(entry, options)[len(job.results) :][:1]:
-            source = repro.source(
-                entry["name"], check.case, check.mode, options.library, options.device, options.reference
-            )
-            job.results.append(
-                checks.blank_result(entry, check)._replace(kind=compare.CRASHED, detail=detail, repro=source)
-            )
+        for check in _remaining(entry, options, job.progress()[0])[:1]:
+            job.add(checks.failed_result(entry, check, options, compare.CRASHED, detail))
         self._start()
         self.assign(job)
 
@@ -122,7 +137,7 @@ def _serve(pipe: Connection, options: Options) -> None:
     pipe.send("ready")
     with contextlib.suppress(EOFError, KeyboardInterrupt):
         while True:
-            path, start, failures = pipe.recv()
-            for result in replay_entry(torch, path, options, start, failures):
+            path, done, failures = pipe.recv()
+            for result in replay_entry(torch, path, options, done, failures):
                 pipe.send(result)
             pipe.send("done")

@@ -17,7 +17,7 @@ def test_entry_matches_pytorch(name):
     if failures := known.unexpected_failures(KNOWN, results):
         pytest.fail(summary.describe_entry(results, failures, shown=3), pytrace=False)
     assert not known.unexpected_passes(KNOWN, results), "fixed: run `python -m conformance --slice --update_known`"
-    if reasons := {KNOWN[known.key_of(result)].reason for result in results if result.kind}:
+    if reasons := {KNOWN[known.key_of(result)].symptom for result in results if result.kind}:
         pytest.xfail("; ".join(sorted(reasons)))
 
 

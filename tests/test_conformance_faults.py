@@ -109,14 +109,17 @@ def test_the_command_survives_a_crash_and_keeps_the_list_of_known_failures(tmp_p
         command = [sys.executable, "-m", "conformance", *flags, *more]
         return subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True, check=False)
 
-    broken = run("--library=planted", "--update_known", f"--report={tmp_path}")
+    results = f"--results={tmp_path / 'results'}"
+    assert run("--library=planted", results, "--ops=transpose", "--workers=0").returncode == 0
+    broken = run("--library=planted", results, "--update_known", f"--report={tmp_path}")
+    assert sorted(len(path.read_text().splitlines()) for path in (tmp_path / "results").iterdir()) == [3, 3]
     assert "FAIL neg: 1 wrong-answer, 1 crashed of 2" in broken.stdout
     assert "1/2 entries and 2/4 checks match" in broken.stdout
     status = {row["name"]: row["status"] for row in json.loads((tmp_path / "report.json").read_text())["schemas"]}
     assert (len(status), status["neg"], status["transpose.int"]) == (2584, "differs", "matches")
     assert status["abs"] == "untested"
 
-    excused = run("--library=planted", "--modes=eager", "--workers=0")
-    assert excused.returncode == 0 and "1 of these failures are known" in excused.stdout
+    excused = run("totals", "--library=planted", results)
+    assert excused.returncode == 0 and "2 of these failures are known" in excused.stdout
     fixed = run("--workers=0")
     assert fixed.returncode == 1 and "FIXED neg grad float32 crashed" in fixed.stdout

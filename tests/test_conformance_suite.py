@@ -5,7 +5,7 @@ import copy
 import numpy as np
 import pytest
 
-from conformance import checks, compare, known, store, tolerances
+from conformance import checks, compare, known, saved, store, summary, tolerances
 from conformance.checks import Options, Result
 
 
@@ -124,8 +124,8 @@ def test_topk_may_choose_among_ties(indices, right):
             compare.judge(entry, case, "eager", found)
 
 
-def result(case_id, kind=""):
-    return Result("add", "eager", "float32", "sample", case_id, kind=kind, detail="what happened")
+def result(check_id, kind="", scope=checks.COMMITTED, detail="what happened"):
+    return Result("add", "eager", "float32", "sample", check_id, scope, kind, detail)
 
 
 def test_a_known_failure_excuses_only_its_own_kind():
@@ -134,7 +134,15 @@ def test_a_known_failure_excuses_only_its_own_kind():
     assert known.unexpected_failures(listed, [result("b", compare.RAISED), wrong]) == [wrong]
 
 
-def test_a_known_failure_is_fixed_only_if_its_case_ran():
+def test_a_known_failure_excuses_nothing_in_a_smaller_scope():
+    in_slice, committed, swept = (result(s, compare.WRONG, s) for s in (checks.SLICE, checks.COMMITTED, "seed7"))
+    listed = known.updated({}, [swept, committed])
+    assert known.unexpected_failures(listed, [in_slice, committed, swept]) == [in_slice]
+    assert known.updated(listed, [swept]) == listed
+    assert known.unexpected_failures(known.updated(listed, [in_slice]), [in_slice, committed, swept]) == []
+
+
+def test_a_known_failure_is_fixed_only_if_its_check_ran():
     listed = known.updated({}, [result("a", compare.RAISED), result("b")])
     assert known.unexpected_passes(listed, [result("b")]) == []
     assert known.updated(listed, [result("b")]) == listed
@@ -142,11 +150,42 @@ def test_a_known_failure_is_fixed_only_if_its_case_ran():
     assert known.updated(listed, [result("a")]) == {}
 
 
-def test_rewriting_the_list_keeps_its_reasons(tmp_path):
+@pytest.mark.parametrize("first, witness", [(result("a", compare.RAISED, detail="new"), "a"), (result("a"), "b")])
+def test_rewriting_the_list_renews_what_was_seen_and_keeps_why(tmp_path, first, witness):
     path = tmp_path / "known.txt"
-    path.write_text("add  eager  float32  raised  a  a reason that somebody wrote\n")
-    known.write(known.updated(known.read(path), [result("b", compare.RAISED)]), path)
-    assert list(known.read(path).values()) == [("b", "a reason that somebody wrote")]
-    path.write_text("add  eager  float32  raised  a\n")
+    path.write_text("add  eager  float32  raised  committed  a  an old error  # a cause\n")
+    known.write(known.updated(known.read(path), [first, result("b", compare.RAISED, detail="new")]), path)
+    assert list(known.read(path).values()) == [("committed", witness, "new", "a cause")]
+
+
+def test_a_line_needs_a_reason(tmp_path):
+    (tmp_path / "known.txt").write_text("add  eager  float32  raised  slice  a\n")
     with pytest.raises(ValueError, match="reason"):
-        known.read(path)
+        known.read(tmp_path / "known.txt")
+
+
+def test_saved_results_merge_and_the_latest_counts(tmp_path):
+    options, path = Options(modes=["eager"], dtypes=["float32"]), store.find_entries(store.COMMITTED, ["add"])["add"]
+    first, second, third = (
+        checks.blank_result({"name": "add"}, c) for c in checks.plan(entry_named("add"), options)[:3]
+    )
+    wrong = second._replace(kind=compare.WRONG, detail="two\nlines")
+    for run in ([first._replace(kind=compare.RAISED), wrong], [first]):
+        log = saved.Log(tmp_path, options)
+        for found in run:
+            log.add(found)
+    saved.Log(tmp_path, Options(device="cuda")).add(third)
+    with min(tmp_path.iterdir()).open("a") as cut_short:
+        cut_short.write('["add", "eag')
+    log = saved.Log(tmp_path, options)
+    assert log.results_of("add", path) == [first, wrong]
+    assert log.results_of("add", path, rerun="failures") == [first]
+    assert log.results_of("add", path, rerun="all") == []
+
+
+@pytest.mark.parametrize("failures, recorded, verdict", [(1, 100, "met"), (2, 100, "missed"), (0, 101, "not all run")])
+def test_a_goal_is_judged_only_when_everything_ran(failures, recorded, verdict):
+    results = [result("a", compare.WRONG if n < failures else "")._replace(entry=str(n)) for n in range(100)]
+    row = summary.totals(results, {("eager", "float32", "sample"): recorded})[0]
+    assert (row["entries_matching"], row["entries_silent"]) == (100 - failures, failures)
+    assert row["goal"] == f"99% of entries: {verdict}"

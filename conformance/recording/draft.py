@@ -14,5 +14,6 @@ class Draft:
     call: str
     args: Sequence[Any]
     kwargs: Record = dataclasses.field(default_factory=dict)
-    # Copied into the case: `note`, `exact` (no tolerance), `compiled` (the slice compiles it), `typical` (in the slice).
+    # Copied into the case: `note`, `exact` (no tolerance), `compiled` (the slice compiles it),
+    # `typical` (in the slice), `random` (it draws from a generator of its own).
     marks: Record = dataclasses.field(default_factory=dict)

@@ -2,11 +2,12 @@
 
 import hashlib
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_map_only
 
 from conformance import calls, checks, compare, encoding, observe, properties, store, tolerances
 from conformance.recording.draft import Draft
@@ -119,7 +120,7 @@ def _respelled(entry: Record, case: Record, spelling: Record) -> Record | None:
     if mode == "out":
         if not all("stride" in output for output in case["outcome"]["outputs"]):
             return None
-        variant.update(inputs=_with_out(case), own_tensors=len(inputs["tensors"]))
+        variant.update(inputs=_with_out(case, spelling.get("outs")), own_tensors=len(inputs["tensors"]))
     respelled = checks.variant_of(case, variant)
     first = next(iter(respelled["inputs"]["args"]), None)
     if spelling["call"].startswith(("Tensor.", "operator.i")) and not (isinstance(first, dict) and "tensor" in first):
@@ -132,30 +133,47 @@ def _respelled(entry: Record, case: Record, spelling: Record) -> Record | None:
     return variant if store.pack(outcome) == store.pack(case["outcome"]) else {**variant, "outcome": outcome}
 
 
-def _with_out(case: Record) -> Record:
-    """Half of the cases get `out` tensors of the right shape, and half get empty ones to resize."""
+def _with_out(case: Record, names: list[str] | None) -> Record:
+    """Half of the cases get `out` tensors of the right shape, and half get empty ones to resize.
+
+    `torch.ops` takes each of them under its own name. Some of its overloads crash PyTorch unless the shape is right.
+    """
     inputs, specs = case["inputs"], []
     for output in case["outcome"]["outputs"]:
-        shape = output["shape"] if int(case["id"], 16) % 2 else [0]
+        shape = output["shape"] if names or int(case["id"], 16) % 2 else [0]
         carrier = output["values"].dtype if "values" in output else np.float32
         specs.append({"dtype": output["dtype"], "shape": shape, "data": np.ones(shape, carrier)})
     outs = [{"tensor": len(inputs["tensors"]) + position} for position in range(len(specs))]
     out = outs[0] if case["outcome"]["structure"] == "Tensor" else {"tuple": outs}
-    return {"tensors": [*inputs["tensors"], *specs], "kwargs": {**inputs["kwargs"], "out": out}}
+    given = (
+        dict(zip(names, outs, strict=True)) if names and 1 < len(names) == len(outs) else {(names or ["out"])[0]: out}
+    )
+    return {"tensors": [*inputs["tensors"], *specs], "kwargs": {**inputs["kwargs"], **given}}
+
+
+class Entered(NamedTuple):
+    name: str
+    args: list[Any]
+    kwargs: Record
+
+
+def schema_name(operator: Any) -> str:
+    return str(operator.__name__).removesuffix(".default")
 
 
 class _SchemaLog(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()
-        self.names: set[str] = set()
+        self.entered: list[Entered] = []
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        self.names.add(func.__name__.removesuffix(".default"))
+        before = tree_map_only(torch.Tensor, torch.clone, (list(args), kwargs or {}))
+        self.entered.append(Entered(schema_name(func), *before))
         return func(*args, **(kwargs or {}))
 
 
-def schemas_reached(case: Record) -> list[str]:
-    """The schema entries that the call enters from Python, without those that they call in turn."""
+def operators_entered(case: Record) -> list[Entered]:
+    """The operators that the call enters from Python, without those that they call in turn."""
     # Outside inference mode, autograd would take a composite operator apart before the log saw it.
     with torch.inference_mode():
         tensors = encoding.build_tensors(torch, case["inputs"]["tensors"])
@@ -165,4 +183,4 @@ def schemas_reached(case: Record) -> list[str]:
                 calls.invoke(torch, case["call"], args, kwargs)
         except Exception:
             return []
-    return sorted(log.names)
+    return log.entered

@@ -10,14 +10,14 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves
 
-from conformance import checks, store
+from conformance import checks, properties, store
 from conformance.families import family_of
-from conformance.recording import edges, extras, measure, opinfo, written
+from conformance.recording import edges, extras, measure, opinfo, overloads, siblings, written
 from conformance.recording.draft import Draft
 from conformance.store import Record
 
 # Sizes are elements over all of a call's tensors.
-_LARGEST = 300_000
+_LARGEST = 3_000_000
 _SMALL = 400
 # Samples for each dtype in the committed reference, and how many of a sweep's get every other spelling.
 _COMMITTED_SAMPLES, _COMMITTED_SAMPLES_OF_OTHER_DTYPES = 6, 1
@@ -30,7 +30,7 @@ def record(folder: Path, ops: list[str], families: list[str], dtypes: Sequence[s
     # The order of a parallel sum depends on the number of threads.
     torch.set_num_threads(1)
     one_by_one: dict[str, list[Draft]] = {}
-    for name, draft in [*written.cases(), *extras.cases()]:
+    for name, draft in [*written.cases(), *extras.cases(), *overloads.cases()]:
         one_by_one.setdefault(name, []).append(draft)
     everything = sorted({*opinfo.ENTRIES, *one_by_one})
     names = [n for n in everything if store.matches(n, ops) and (not families or family_of(n) in families)]
@@ -43,6 +43,10 @@ def record(folder: Path, ops: list[str], families: list[str], dtypes: Sequence[s
         "dtypes": list(dtypes),
         "left_out": opinfo.LEFT_OUT,
     }
+    if names != everything and (folder / "manifest.json").exists():
+        held = store.read_manifest(folder)
+        if differing := [key for key in ("torch", "seed", "sweep", "dtypes") if held[key] != manifest[key]]:
+            raise store.BadReference(f"{folder} was recorded with another {differing[0]}: {held[differing[0]]}.")
     if names == everything:
         for name, path in (store.find_entries(folder) if (folder / "manifest.json").exists() else {}).items():
             if name not in names or path.parent.name != family_of(name):
@@ -52,15 +56,9 @@ def record(folder: Path, ops: list[str], families: list[str], dtypes: Sequence[s
     for position, name in enumerate(names, 1):
         entry: Record = {"name": name, "family": family_of(name), "too_large": 0}
         entry["elementwise"] = entry["family"] in ("pointwise", "special") or opinfo.is_unary(name)
-        try:
-            cases = list(_opinfo_cases(entry, dtypes, seed, sweep)) if name in opinfo.ENTRIES else []
-        except Exception:
-            import traceback
-
-            print("TMPFAIL", name, traceback.format_exc()[-700:])
-            continue
+        cases = list(_opinfo_cases(entry, dtypes, seed, sweep)) if name in opinfo.ENTRIES else []
         cases += [measure.measure(entry, measure.encode(d, "written", checks.ANY)) for d in one_by_one.get(name, [])]
-        cases = list({case["id"]: case for case in cases}.values())
+        cases = _with_siblings(entry, list({case["id"]: case for case in cases}.values()))
         store.write_entry(folder, {**entry, "schemas": _schemas(cases), "cases": cases})
         print(f"{position}/{len(names)} {name}: {len(cases)} cases", file=sys.stderr)
 
@@ -158,16 +156,33 @@ def _typical(drafts: list[Draft]) -> Draft:
     return min(drafts, key=_oddness)
 
 
-def _schemas(cases: list[Record]) -> Record:
-    """For each mode, the schema entries that a call maps to one for one, and those that it reaches among others."""
-    found: dict[str, dict[str, set[str]]] = {}
+def _trace(cases: list[Record]) -> Iterator[tuple[str, Record, list[measure.Entered]]]:
+    """The mode, the case and the operators entered, for one call of each form."""
     seen = set()
     for case in cases:
         for mode, variant, _ in checks.checks_of(case):
-            if mode in ("eager", "inplace", "out", "method") and (key := _overload_key(variant)) not in seen:
+            if mode in ("eager", *checks.RESPELLED) and (key := _overload_key(variant)) not in seen:
                 seen.add(key)
-                names = measure.schemas_reached(variant)
-                found.setdefault(mode, {}).setdefault("alone" if len(names) == 1 else "among", set()).update(names)
+                yield mode, variant, measure.operators_entered(variant)
+
+
+def _with_siblings(entry: Record, cases: list[Record]) -> list[Record]:
+    if entry["name"] in (*properties.INVARIANTS, *properties.UNINITIALISED):
+        return cases
+    traced = list(_trace(cases))
+    reached = {operator.name for _, _, entered in traced for operator in entered}
+    alone = [(case, entered[0]) for mode, case, entered in traced if len(entered) == 1 and mode != "out"]
+    return [*cases, *siblings.cases(entry, alone, reached)]
+
+
+def _schemas(cases: list[Record]) -> Record:
+    """For each mode, the schema entries that a call maps to one for one, and those that it reaches among others."""
+    found: dict[str, dict[str, set[str]]] = {}
+    for mode, case, entered in _trace(cases):
+        # Queries such as `numel` are answered without entering an operator.
+        unseen = case["call"].removeprefix("Tensor.").removeprefix("ops.aten.")
+        names = {operator.name for operator in entered} or {unseen}
+        found.setdefault(mode, {}).setdefault("alone" if len(names) == 1 else "among", set()).update(names)
     return {mode: {role: sorted(names) for role, names in roles.items()} for mode, roles in found.items()}
 
 

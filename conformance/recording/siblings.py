@@ -1,0 +1,74 @@
+"""Reaches overloads that Python's own functions never choose, such as `div.Scalar` and `elu.out`, through `torch.ops`.
+
+A call that is one operator underneath is made again on each overload of that operator which takes the same arguments.
+"""
+
+import functools
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from conformance import checks
+from conformance.recording import measure
+from conformance.recording.draft import Draft
+from conformance.store import Record
+
+_TABLE = Path(__file__).parents[2] / "tshim" / "_registry" / "schemas.tsv"
+_TENSOR_OPTIONS = ("dtype", "layout", "device", "pin_memory")
+
+
+@functools.cache
+def _overloads() -> dict[str, list[Any]]:
+    """The declared overloads of each base name. `torch.ops` also has generated ones, and TorchScript's."""
+    found: dict[str, list[Any]] = {}
+    for line in _TABLE.read_text(encoding="utf-8").splitlines()[1:]:
+        base, _, overload = line.partition("(")[0].partition(".")
+        if operator := getattr(getattr(torch.ops.aten, base, None), overload or "default", None):
+            found.setdefault(base, []).append(operator)
+    return found
+
+
+def _outs(operator: Any) -> list[str]:
+    return [argument.name for argument in operator._schema.arguments if argument.is_out]
+
+
+def _inputs(operator: Any) -> list[tuple[str, str]]:
+    return [(a.name, str(a.type)) for a in operator._schema.arguments if not a.is_out and a.name not in _TENSOR_OPTIONS]
+
+
+def _takes(operator: Any, args: list[Any]) -> bool:
+    """`torch.ops` would turn a number into a tensor or the reverse, which is not the overload's own use."""
+    return all(
+        value is None or isinstance(value, torch.Tensor) == (str(argument.type) in ("Tensor", "Optional[Tensor]"))
+        for value, argument in zip(args, operator._schema.arguments, strict=False)
+    )
+
+
+def cases(entry: Record, made: list[tuple[Record, measure.Entered]], reached: set[str]) -> Iterator[Record]:
+    """`made` pairs cases with the one operator that each entered. `reached` names the overloads that have a case."""
+    reached = set(reached)
+    for origin, (name, args, kwargs) in made:
+        family = _overloads().get(name.partition(".")[0], [])
+        if any(option in kwargs for option in _TENSOR_OPTIONS[1:]):
+            kwargs = {key: value for key, value in kwargs.items() if key not in _TENSOR_OPTIONS}
+        for operator in family:
+            if _outs(operator) or not _takes(operator, args):
+                continue
+            writers = [other for other in family if _outs(other) and _inputs(other) == _inputs(operator)]
+            spellings = [
+                {"mode": "out", "call": f"ops.aten.{writer.__name__}", "outs": _outs(writer)}
+                for writer in writers
+                if measure.schema_name(writer) not in reached
+            ]
+            if not spellings and measure.schema_name(operator) in reached:
+                continue
+            draft = Draft(f"ops.aten.{operator.__name__}", args, kwargs, {"note": "through torch.ops"})
+            case = measure.measure(entry, measure.encode(draft, "edge", origin["dtype"]), spellings)
+            if "raises" not in case["outcome"]:
+                names = {check.case["call"] for check in checks.checks_of(case)}
+                names = {name.removeprefix("ops.aten.").removesuffix(".default") for name in names}
+                if names - reached:
+                    reached |= names
+                    yield case

@@ -1,0 +1,1 @@
+"""The few of PyTorch's internal test helpers that other projects import."""

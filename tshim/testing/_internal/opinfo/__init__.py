@@ -1,0 +1,1 @@
+"""Probing what an operator supports."""
