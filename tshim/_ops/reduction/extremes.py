@@ -44,10 +44,8 @@ def _attained_jvp(axes: Axes, nans_tie: bool, primals: Any, tangents: Any) -> tu
     (x, value), change = primals, widened(tangents[0])
     tied = (x == value) | ((x != x) & (value != value)) if nans_tie else x == value
     count = tied.sum(axes, dtype=change.dtype, keepdims=True)
-    if nans_tie:
-        shared = jnp.where(tied, change, 0).sum(axes, keepdims=True) / count
-    else:
-        shared = (change * (tied / count)).sum(axes, keepdims=True)
+    change = jnp.where(tied, change, 0) if nans_tie else change * jnp.where(count == 0, np.nan, tied.astype(count.dtype))
+    shared = change.sum(axes, keepdims=True) / count
     return _attained(x, value, axes, nans_tie), shared.astype(x.dtype)
 
 
