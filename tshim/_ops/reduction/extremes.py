@@ -44,7 +44,9 @@ def _attained_jvp(axes: Axes, nans_tie: bool, primals: Any, tangents: Any) -> tu
     (x, value), change = primals, widened(tangents[0])
     tied = (x == value) | ((x != x) & (value != value)) if nans_tie else x == value
     count = tied.sum(axes, dtype=change.dtype, keepdims=True)
-    change = jnp.where(tied, change, 0) if nans_tie else change * jnp.where(count == 0, np.nan, tied.astype(count.dtype))
+    change = (
+        jnp.where(tied, change, 0) if nans_tie else change * jnp.where(count == 0, np.nan, tied.astype(count.dtype))
+    )
     shared = change.sum(axes, keepdims=True) / count
     return _attained(x, value, axes, nans_tie), shared.astype(x.dtype)
 
@@ -65,27 +67,35 @@ def _values(xp: Any, name: str, x: Array, dim: Dims, keepdim: bool, largest: boo
     return dropped(extreme(xp, x, axes, largest, nans_tie), axes, keepdim)
 
 
-@kernel("max.default", accepts=ORDERED, **ORDER_LANE)
+def _check_rank(call: dict[str, Any]) -> None:
+    if call["x"].ndim > 64:
+        raise RuntimeError(f"only tensors with up to 64 dims can be reduced, and this has {call['x'].ndim}")
+
+
+_VALUES: dict[str, Any] = {"accepts": ORDERED, "check": _check_rank, **ORDER_LANE}
+
+
+@kernel("max.default", **_VALUES)
 def max_(xp: Any, x: Array, /) -> Array:
     return _values(xp, "max", x, None, False, largest=True, nans_tie=True)
 
 
-@kernel("min.default", accepts=ORDERED, **ORDER_LANE)
+@kernel("min.default", **_VALUES)
 def min_(xp: Any, x: Array, /) -> Array:
     return _values(xp, "min", x, None, False, largest=False, nans_tie=True)
 
 
-@kernel("amax", accepts=ORDERED, **ORDER_LANE)
+@kernel("amax", **_VALUES)
 def amax(xp: Any, x: Array, /, dim: Dims, keepdim: bool) -> Array:
     return _values(xp, "amax", x, dim, keepdim, largest=True)
 
 
-@kernel("amin", accepts=ORDERED, **ORDER_LANE)
+@kernel("amin", **_VALUES)
 def amin(xp: Any, x: Array, /, dim: Dims, keepdim: bool) -> Array:
     return _values(xp, "amin", x, dim, keepdim, largest=False)
 
 
-@kernel("aminmax", "_aminmax", accepts=ORDERED, **ORDER_LANE)
+@kernel("aminmax", "_aminmax", **_VALUES)
 def aminmax(xp: Any, x: Array, /, dim: Dims = None, keepdim: bool = False) -> tuple[Array, Array]:
     return _values(xp, "aminmax", x, dim, keepdim, False), _values(xp, "aminmax", x, dim, keepdim, True)
 

@@ -123,7 +123,12 @@ def _recorded(operand: Any) -> Any:
     return operand if isinstance(operand, int) else without_derivative(jnp, operand, "histogram")
 
 
-@kernel("histogramdd", accepts=dtypes.FULL_FLOATS)
+@kernel(
+    "histogramdd.default",
+    "histogramdd.int_bins",
+    "_histogramdd_with_edges(Tensor self, Tensor[] bins, Tensor? weight, bool density) -> (Tensor, Tensor[])",
+    accepts=dtypes.FULL_FLOATS,
+)
 def histogramdd(
     x: Array, /, bins: Any, range: Range = None, weight: Array = None, density: bool = False
 ) -> tuple[Array, tuple[Array, ...]]:
@@ -151,6 +156,14 @@ def histogramdd(
         for axis, edge in enumerate(edges):
             hist = divide(hist, jnp.diff(edge).reshape([-1] + [1] * (len(shape) - axis - 1)))
     return hist, tuple(edges)
+
+
+@composite("histogramdd.TensorList_bins")
+def histogramdd_with_edges(
+    self: Tensor, bins: list[Tensor], range: Range, weight: Tensor | None, density: bool
+) -> tuple[Tensor, tuple[Tensor, ...]]:
+    # The edges that come back are the very tensors given, and they leave `range` no part to play.
+    return aten._histogramdd_with_edges(self, bins, weight, density)[0], tuple(bins)
 
 
 @kernel("histogram", accepts=dtypes.FULL_FLOATS)
