@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from conformance.recording.draft import Draft
+from conformance.store import Record
 
 nan, inf = math.nan, math.inf
 F = "nn.functional."
@@ -77,13 +78,13 @@ def _values() -> list[tuple[str, Draft]]:
 
 
 def _indexing() -> list[tuple[str, Draft]]:
-    read, write = {"call": "Tensor.__getitem__"}, {"call": "programs.assign"}
+    read: Record = {"call": "Tensor.__getitem__"}
     return [
         case("__getitem__", "a read out of range", ramp(3), t([3]), **read),
         case("__getitem__", "an integer out of range", ramp(3), -4, **read),
         case("gather", "a read out of range", ramp(3), 0, t([3])),
         case("index_select", "a read out of range", ramp(3), 0, t([3])),
-        case("__setitem__", "a write out of range", ramp(3), t([3]), 1.0, **write),
+        case("__setitem__", "a write out of range", ramp(3), t([3]), 1.0, call="programs.assign"),
         case(F + "embedding", "a negative id", t([-1]), ramp(3, 2)),
         case("__getitem__", "uint8 is a mask", ramp(3), t([1, 0, 1], torch.uint8), **read),
         case("__getitem__", "an integer is not an advanced index", ramp(2, 3, 4), (0, slice(None), t([0, 2])), **read),
@@ -147,7 +148,7 @@ def _defaults() -> list[tuple[str, Draft]]:
 
 
 def _rewrites() -> list[tuple[str, Draft]]:
-    there_and_back = {"call": "programs.add_then_subtract", "exact": True, "compiled": True}
+    there_and_back: Record = {"call": "programs.add_then_subtract", "exact": True, "compiled": True}
     return [
         case("log", "log(exp(x)) overflows", t([100.0]), call="programs.log_of_exp", compiled=True),
         case("add", "(x + c) - c rounds", t([1.0]), 1e10, **there_and_back),
@@ -157,7 +158,7 @@ def _rewrites() -> list[tuple[str, Draft]]:
 
 def _streams() -> list[tuple[str, Draft]]:
     weights = t([0.1, 0.4, 0.2, 0.3])
-    fill = {"call": "Tensor.random_", "exact": True}
+    fill: Record = {"call": "Tensor.random_", "exact": True}
     return [
         case("rand", "float32", 5, exact=True),
         case("rand", "float64", 5, dtype=torch.float64, exact=True),
