@@ -81,4 +81,4 @@ def binomial(count: Tensor, prob: Tensor, generator: Generator | None) -> Tensor
     if count.dtype is not prob.dtype:
         raise RuntimeError(f"Found dtype {prob.dtype.label} but expected {count.dtype.label}")
     check_dtype("binomial", count.dtype, dtypes.FULL_FLOATS)
-    return _binomial(generator, count, prob.expand(count.shape)).to(count.dtype)
+    return _binomial(generator, *aten.broadcast_tensors([count, prob])).to(count.dtype)

@@ -15,6 +15,9 @@ from tshim._ops.random.laws import check_dtype
 from tshim._ops.random.rejection import Attempt, sampler
 from tshim._registry import aten, composite, kernel, pointwise
 
+# As PyTorch has it: rounded to float32.
+_THIRD = 0.3333333432674408
+
 
 @sampler
 def _gamma(draws: Any, failures: Array, scale: Array, alpha: Array) -> Attempt:
@@ -22,7 +25,7 @@ def _gamma(draws: Any, failures: Array, scale: Array, alpha: Array) -> Attempt:
     positive, small, first = alpha != 0, alpha < 1, failures == 0
     boost = (1 - draws.uniform(first & small & positive)) ** (1 / alpha)
     scale = jnp.where(first, jnp.where(small, boost, 1), scale)
-    d = alpha + small - 1 / 3
+    d = alpha + small - _THIRD
     x = draws.normal(positive)
     y = 1 + x / jnp.sqrt(9 * d)
     possible = positive & ~(y <= 0)

@@ -108,7 +108,9 @@ def uniform(source: Source, dtype: Any, low: Scalar, high: Scalar) -> Array:
 
 @law
 def fine_uniform(source: Source, dtype: Any, low: Scalar, high: Scalar) -> Array:
-    return source.affine(source.fine_uniform(dtype), high - low, low)
+    unit = source.fine_uniform(dtype)
+    low, high = (cast(cast(source.xp.asarray(bound), dtype), unit.dtype) for bound in (low, high))
+    return unit * (high - low) + low
 
 
 @law
