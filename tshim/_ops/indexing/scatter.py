@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tshim._core import dtypes, sizes
+from tshim._core import dtypes, sizes, strides
 from tshim._core.casting import cast
 from tshim._core.sizes import less, wrap_dim
 from tshim._core.spec import Spec
@@ -73,6 +73,8 @@ def _check_along(call: dict[str, Any]) -> None:
     if call["dim"] is not None and x.ndim != index.ndim:
         raise RuntimeError(f"take_along_dim(): input {x} and indices {index} need the same number of dimensions")
     check_index("take_along_dim", index, allow_int32=False)
+    if call["dim"] is None and any(strides.reshaped(t.shape, t.strides, (t.numel,)) is None for t in (x, index)):
+        raise RuntimeError("take_along_dim() without a dim needs tensors that can be viewed as flat: use contiguous()")
 
 
 @kernel("take_along_dim", check=_check_along, accepts=dtypes.STANDARD, host=Host.MOVES, node="GatherBackward0")

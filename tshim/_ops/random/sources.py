@@ -73,7 +73,8 @@ class Stream:
         if waiting:
             values[0], generator.spare_normal = generator.spare_normal, None
         if len(values) > count:
-            generator.spare_normal = float(values[-1])
+            # It becomes part of the saved state, so it takes the C library's rounding, which NumPy's may not be.
+            generator.spare_normal = math.sqrt(-2 * math.log1p(-uniform[-1])) * math.sin(angle[-1])
         return values[:count]
 
     def integers(self, first: int, last: int, wide: bool) -> Array:
