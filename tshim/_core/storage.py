@@ -54,8 +54,10 @@ class Storage(Counter):
             return data
         if self.spec.device is META:
             raise NotImplementedError("Cannot copy out of meta tensor; no data!")
-        if isinstance(data, jax.core.Tracer):
+        if isinstance(data, jax.core.Tracer) or (data is None and self.trace is not None):
             raise Untraceable("it reads the values of a tensor in Python")
+        if data is None:
+            raise RuntimeError("this tensor was made while a compiled function was traced, and has no values")
         return np.asarray(data, order="C")
 
     def writable_host(self) -> np.ndarray[Any, Any]:

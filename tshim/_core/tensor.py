@@ -185,6 +185,19 @@ def alias(source: Tensor, spec: Spec, offset: int, cls: type[Tensor] = Tensor) -
     return tensor
 
 
+def point_at(tensor: Tensor, storage: Storage, spec: Spec, offset: int) -> Tensor:
+    """Give an existing tensor other memory."""
+    if TRACES and state.trace is not None:
+        state.trace.touch(tensor)
+    if tensor._counter is tensor._storage and storage is not tensor._storage:
+        version, tensor._counter = tensor._version, Counter()  # the old storage must not live on as a counter
+        tensor._counter.version = version
+    if storage is not tensor._storage:
+        tensor._view = None
+    tensor._storage, tensor._spec, tensor._offset = storage, spec, offset
+    return tensor
+
+
 def from_host(values: np.ndarray[Any, Any], device: Device = CPU) -> Tensor:
     """A contiguous tensor that takes over a NumPy array which no one else will write."""
     spec = spec_of(dtypes.from_numpy(values.dtype), device, values.shape)

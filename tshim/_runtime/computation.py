@@ -18,6 +18,7 @@ from tshim._core.state import TRACES, state
 from tshim._core.tensor import Tensor, wrap
 from tshim._core.window import Window, to_logical, to_physical, window_of
 from tshim._runtime import errors, memory
+from tshim._runtime.capture.scope import profiling
 from tshim._runtime.executables import Executable, tracing_settings
 
 Compute = Callable[[Any, Sequence[Any], Sequence[Any]], Any]
@@ -134,8 +135,9 @@ class Computation:
         return [*map(wrap, values[:count], specs), *(tensors[position] for position in self.targets)]
 
     def _trace(self, tensors: Sequence[Tensor], numbers: Sequence[Any]) -> list[Any]:
-        specs = self.learn(numbers)
-        with collecting_checks() as checks:
+        # The trace watches for the user's code, of which there is none below here.
+        with profiling(None), collecting_checks() as checks:
+            specs = self.learn(numbers)
             values = self.evaluate([memory.traced_value(tensor) for tensor in tensors], as_arrays(numbers))
         state.trace.checks += [check.ok for check in checks]
         return list(map(to_physical, values, specs))

@@ -54,11 +54,10 @@ def jax_placement(place: device) -> Any:
 class Executable:
     """One XLA program. It is compiled on its first call, and again if it was dropped to make room."""
 
-    __slots__ = ("function", "donated", "place", "target", "jitted", "used")
+    __slots__ = ("name", "function", "donated", "place", "target", "jitted", "used")
 
     def __init__(self, name: str, function: Callable[..., Any], place: device, donated: Sequence[int] = ()) -> None:
-        function.__name__ = function.__qualname__ = name
-        self.function, self.donated, self.place = function, tuple(donated), place
+        self.name, self.function, self.donated, self.place = name, function, tuple(donated), place
         self.jitted: Any = None
 
     def __call__(self, operands: Sequence[Any]) -> Any:
@@ -86,7 +85,7 @@ class Executable:
             with tracing_settings(place):
                 return function(*arguments)
 
-        traced.__name__ = traced.__qualname__ = function.__name__
+        traced.__name__ = traced.__qualname__ = self.name
         jitted = jax.jit(traced, donate_argnums=self.donated)
         self.target = jax_placement(place)
         results = self._run(jitted, operands)

@@ -9,11 +9,10 @@ from tshim._core import dtypes
 from tshim._core.hooks import RemovableHandle
 from tshim._core.state import TRACES, state
 from tshim._core.storage import Counter
-from tshim._core.tensor import Tensor, alias, extends_tensor
+from tshim._core.tensor import Tensor, alias, extends_tensor, point_at
 from tshim._registry import composite
 from tshim._runtime.tape import history, passes
 from tshim._runtime.tape.node import DEAD_END, AccumulateGrad, Node
-from tshim._tensor.writes import point_at
 
 
 def _touch(tensor: Tensor) -> None:
@@ -91,7 +90,7 @@ def _recorded(tensor: Tensor, action: str) -> tuple[Node, int]:
 
 def _get_grad(self: Tensor) -> Tensor | None:
     if TRACES and state.trace is not None:
-        state.trace.reads_grad(self)
+        state.trace.uses_grad(self)
     return getattr(self, "_grad", None)
 
 
@@ -104,7 +103,7 @@ def _set_grad(self: Tensor, grad: Tensor | None = None) -> None:
         if (grad.shape, grad.dtype, grad.device) != (self.shape, self.dtype, self.device):
             raise RuntimeError(f"assigned grad has a different size, type or device: {grad._spec} for a {self._spec}")
     if TRACES and state.trace is not None:
-        state.trace.sets_grad(self)
+        state.trace.uses_grad(self)
     self._grad = grad
 
 

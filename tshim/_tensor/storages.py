@@ -13,11 +13,10 @@ from tshim._core.naming import TorchNamed
 from tshim._core.spec import spec_of
 from tshim._core.state import forbid_tracing
 from tshim._core.storage import Storage
-from tshim._core.tensor import Tensor, extends_tensor, wrap
+from tshim._core.tensor import Tensor, extends_tensor, point_at, wrap
 from tshim._registry import aten
 from tshim._runtime import memory
 from tshim._tensor.construction import legacy_new
-from tshim._tensor.writes import point_at
 
 __all__ = ["TypedStorage", "UntypedStorage", "is_storage"]
 

@@ -12,8 +12,8 @@ from tshim._core.device import CPU, META
 from tshim._core.sizes import Shape, check_sizes
 from tshim._core.spec import Spec, spec_of
 from tshim._core.state import TRACES, forbid_tracing, state
-from tshim._core.storage import Counter, Storage
-from tshim._core.tensor import Tensor, extends_tensor, wrap
+from tshim._core.storage import Storage
+from tshim._core.tensor import Tensor, extends_tensor, point_at, wrap
 from tshim._ops.copies import check_copy
 from tshim._registry import aten, composite
 from tshim._runtime import memory, overlap
@@ -49,18 +49,6 @@ def copy_(self: Tensor, src: Any, non_blocking: bool = False) -> Tensor:
         value = aten._copy_as(src.detach(), spec.shape, packed.strides, dtype=spec.dtype, device=spec.device)
     memory.assign(self, value._storage.data, packed)
     return self
-
-
-def point_at(tensor: Tensor, storage: Storage, spec: Spec, offset: int) -> Tensor:
-    if TRACES and state.trace is not None:
-        state.trace.touch(tensor)
-    if tensor._counter is tensor._storage and storage is not tensor._storage:
-        version, tensor._counter = tensor._version, Counter()  # the old storage must not live on as a counter
-        tensor._counter.version = version
-    if storage is not tensor._storage:
-        tensor._view = None
-    tensor._storage, tensor._spec, tensor._offset = storage, spec, offset
-    return tensor
 
 
 def _make_room(storage: Storage, spec: Spec, offset: int) -> None:

@@ -145,7 +145,7 @@ def _store(node: Node, grads: list[Any]) -> None:
 
 def _accumulate(tensor: Tensor, grad: Tensor) -> None:
     if TRACES and state.trace is not None:
-        state.trace.touch(tensor)
+        state.trace.uses_grad(tensor)
     old, spec = getattr(tensor, "_grad", None), tensor._spec
     if old is not None:
         tensor._grad = aten.add(old, grad) if state.grad_enabled else old.add_(grad)

@@ -25,11 +25,13 @@ class Node:
     edges: Sequence[Edge | None] = ()
     outputs: Sequence[Spec] = ()
     sequence: float = 0  # among nodes that are ready, the latest runs first
+    is_leaf = freed = False
     # Hooks, each a dict in order of registration. The first two are keyed by output number as well.
     tensor_hooks: dict[int, dict[int, Callable[..., Any]]] | None = None
     retained: dict[int, weakref.ref[Tensor]] | None = None
     pre_hooks: dict[int, Callable[..., Any]] | None = None
     post_hooks: dict[int, Callable[..., Any]] | None = None
+    after_hooks: dict[int, Callable[..., Any]] | None = None  # a leaf's, for when its `.grad` is updated
 
     def apply(self, grads: Grads, needed: tuple[bool, ...]) -> Grads:
         """A gradient or None for each edge. At least one of `grads` is given, and only `needed` edges are used."""
@@ -51,7 +53,8 @@ class Node:
 
     @property
     def has_hooks(self) -> bool:
-        return bool(self.retained or self.pre_hooks or self.post_hooks or any((self.tensor_hooks or {}).values()))
+        on_tensors = self.tensor_hooks and any(self.tensor_hooks.values())
+        return bool(on_tensors or self.retained or self.pre_hooks or self.post_hooks or self.after_hooks)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} object at {id(self):#x}>"
@@ -60,8 +63,7 @@ class Node:
 class AccumulateGrad(Node):
     """The end of the graph at a leaf. The leaf owns it, so it refers back weakly."""
 
-    sequence = float("inf")
-    after_hooks: dict[int, Callable[..., Any]] | None = None
+    sequence, is_leaf = float("inf"), True
 
     def __init__(self, leaf: Tensor | None) -> None:
         self.leaf: Callable[[], Tensor | None] = (lambda: None) if leaf is None else weakref.ref(leaf)

@@ -44,6 +44,8 @@ def _seed(output: Tensor, grad: Any) -> Tensor:
 
 
 def _roots(outputs: Any, grads: Any) -> list[tuple[Edge, Tensor]]:
+    if TRACES and state.trace is not None:
+        state.trace.ran_backward = True
     outputs = _listed(outputs)
     grads = [None] * len(outputs) if grads is None else _listed(grads)
     if len(grads) != len(outputs):

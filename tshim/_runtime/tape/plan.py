@@ -200,7 +200,7 @@ class PlanNode(Node):
     # The operands in `reads`: the tensor itself where PyTorch keeps it, so that `.data` writes show, else a snapshot.
     saved: list[Tensor]
     guards: list[tuple[Counter, int, Spec]]
-    frees = freed = False
+    frees = False
 
     def apply(self, grads: Grads, needed: tuple[bool, ...]) -> Grads:
         self._check()

@@ -1,0 +1,1 @@
+"""Running unmodified PyTorch programs: the `torch` import alias and the launcher."""

@@ -1,0 +1,40 @@
+"""Makes `import torch.x` give the module `tshim.x` itself."""
+
+import importlib
+import importlib.abc
+import importlib.machinery
+import importlib.util
+import sys
+from types import ModuleType
+from typing import Any
+
+
+def _own_name(name: str) -> str:
+    return "tshim" + name.removeprefix("torch")
+
+
+class _Alias(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> importlib.machinery.ModuleSpec | None:
+        if fullname.partition(".")[0] != "torch":
+            return None
+        name = _own_name(fullname)
+        found = getattr(sys.modules.get(name), "__spec__", None) or importlib.util.find_spec(name)
+        if found is None:
+            raise ModuleNotFoundError(f"No module named {fullname!r}: tshim does not implement it", name=fullname)
+        spec = importlib.machinery.ModuleSpec(fullname, self, origin=found.origin)
+        spec.submodule_search_locations = found.submodule_search_locations
+        return spec
+
+    def exec_module(self, module: ModuleType) -> None:
+        # The import system hands out whatever is in `sys.modules` afterwards, so ours keeps its own spec and name.
+        sys.modules[module.__name__] = importlib.import_module(_own_name(module.__name__))
+
+
+def install() -> None:
+    """From now on `import torch` gives tshim, whether or not PyTorch is installed. Calling it again does nothing."""
+    own = sys.modules["tshim"]
+    if sys.modules.get("torch") not in (None, own):
+        raise RuntimeError("PyTorch is already imported: call tshim.install() before the first `import torch`")
+    if not any(isinstance(finder, _Alias) for finder in sys.meta_path):
+        sys.meta_path.insert(0, _Alias())
+    sys.modules["torch"] = own

@@ -1,0 +1,59 @@
+"""The names that a function's code uses, learnt by watching which code runs while it is traced."""
+
+from __future__ import annotations
+
+import contextlib
+import dis
+import sys
+from collections.abc import Callable, Iterator
+from types import CodeType, FrameType
+from typing import Any
+
+_ARRAY_LIBRARIES = frozenset({"jax", "jaxlib", "ml_dtypes", "numpy", "optax"})
+_LIBRARIES = _ARRAY_LIBRARIES | sys.stdlib_module_names | {"tshim"}
+
+
+def is_library(module: Any) -> bool:
+    """Whether the module of this name is one whose globals and classes are taken never to change."""
+    return isinstance(module, str) and module.partition(".")[0] in _LIBRARIES
+
+
+def is_array_library(module: Any) -> bool:
+    return isinstance(module, str) and module.partition(".")[0] in _ARRAY_LIBRARIES
+
+
+class Scope:
+    """Only grows. `variables` are (globals, name) pairs, and `attributes` are the names that follow a dot."""
+
+    def __init__(self) -> None:
+        self._codes: dict[int, CodeType] = {}
+        self.variables: dict[tuple[int, str], tuple[dict[str, Any], str]] = {}
+        self.attributes: dict[str, None] = {}
+
+    def add(self, frame: FrameType) -> bool:
+        """Take in the code that is about to run in this frame. Tells whether it is new."""
+        code, namespace = frame.f_code, frame.f_globals
+        if id(code) in self._codes or is_library(namespace.get("__name__")):
+            return False
+        self._codes[id(code)] = code
+        self.attributes[code.co_name] = None
+        for instruction in dis.get_instructions(code):
+            if instruction.opname.endswith("_GLOBAL"):
+                self.variables[id(namespace), instruction.argval] = namespace, instruction.argval
+            elif instruction.opname.endswith(("_ATTR", "_METHOD", "IMPORT_FROM")):
+                self.attributes[instruction.argval] = None
+        return True
+
+
+@contextlib.contextmanager
+def profiling(hook: Callable[[FrameType, str, Any], None] | None) -> Iterator[None]:
+    """Make `hook` this thread's profile function for a while."""
+    outer: Any = sys.getprofile()
+    sys.setprofile(hook)
+    try:
+        yield
+    finally:
+        if outer is None or callable(outer):
+            sys.setprofile(outer)
+        else:
+            outer.enable()  # cProfile's hook is in C, and only it can install that

@@ -1,0 +1,115 @@
+"""The backward pass of a compiled call: the tape that its trace recorded, run as one more XLA program."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+from tshim._core.device import device
+from tshim._core.spec import Spec
+from tshim._core.state import Untraceable, state
+from tshim._core.storage import Storage
+from tshim._core.tensor import Tensor, wrap
+from tshim._core.window import to_physical
+from tshim._runtime import memory
+from tshim._runtime.capture.regions import array_of
+from tshim._runtime.capture.trace import Tracing
+from tshim._runtime.executables import Executable
+from tshim._runtime.tape import engine
+from tshim._runtime.tape.node import DEAD_END, AccumulateGrad, Edge, Grads, Node, next_sequence
+from tshim._runtime.tape.plan import FREED
+
+_tracing = threading.Lock()
+
+
+def reachable(roots: Iterable[Edge], boundary: Collection[Node]) -> list[Node]:
+    found = dict.fromkeys(edge[0] for edge in roots)
+    stack = list(found)
+    while stack:
+        node = stack.pop()
+        for edge in () if node in boundary else node.edges:
+            if edge is not None and edge[0] not in found:
+                found[edge[0]] = None
+                stack.append(edge[0])
+    return list(found)
+
+
+class Tape:
+    """The graph between a trace's outputs and the captured tensors that they depend on."""
+
+    def __init__(self, roots: Sequence[tuple[Edge, Spec]], sources: dict[Node, Any], place: device) -> None:
+        self.roots, self.place = roots, place
+        nodes = reachable([edge for edge, _ in roots], sources)
+        self.boundary = {node: sources[node].spec.packed() for node in nodes if node in sources}
+        self.sources = [sources[node].tensor for node in self.boundary]
+        # The storages of the saved tensors, grouped by the array that they hold. Those arrays are the residuals.
+        saved: dict[int, list[Storage]] = {}
+        for node in nodes:
+            if node.has_hooks:
+                raise Untraceable("a gradient hook would run after it has returned")
+            if node not in sources and type(node) is not AccumulateGrad:
+                for tensor in node.freeze():
+                    saved.setdefault(id(tensor._storage.data), []).append(tensor._storage)
+        self.saved = list(saved.values())
+        self.outputs = [spec for _, spec in roots]
+        self._programs: dict[Any, tuple[Executable, list[bool]]] = {}
+
+    def run(self, residuals: list[Any], grads: Grads, needed: tuple[bool, ...]) -> Grads:
+        given = [grad if grad is None or grad._spec is grad._spec.packed() else grad.clone() for grad in grads]
+        key = needed, *(None if grad is None else grad._spec for grad in given)
+        if key not in self._programs:
+            self._programs[key] = self._build(needed, key[1:])
+        executable, reached = self._programs[key]
+        arrays = iter(executable([*residuals, *(array_of(grad) for grad in given if grad is not None)]))
+        return [wrap(next(arrays), spec) if flag else None for flag, spec in zip(reached, self.boundary.values(), strict=True)]
+
+    def _build(self, needed: tuple[bool, ...], specs: Sequence[Spec | None]) -> tuple[Executable, list[bool]]:
+        reached: list[bool] = []
+
+        def backward(*arrays: Any) -> list[Any]:
+            trace, rest = Tracing(), iter(arrays[len(self.saved) :])
+            with _tracing, trace.active():
+                try:
+                    for storages, array in zip(self.saved, arrays, strict=False):
+                        for storage in storages:
+                            storage.data = array
+                            trace.adopt(storage)
+                    pairs = zip(self.roots, specs, strict=True)
+                    roots = [(edge, wrap(next(rest), spec)) for (edge, _), spec in pairs if spec is not None]
+                    sinks = [(node, 0) for node, flag in zip(self.boundary, needed, strict=True) if flag]
+                    found = engine.run(
+                        roots, create_graph=False, retain_graph=True, sinks=sinks, accumulate=False, boundary=self.boundary
+                    )
+                    grads = [(found.get((node, 0)), spec) for node, spec in self.boundary.items()]
+                    reached[:] = [grad is not None for grad, _ in grads]
+                    return [to_physical(memory.traced_value(grad), spec) for grad, spec in grads if grad is not None]
+                finally:
+                    trace.discard()
+
+        return Executable("compiled_backward", backward, self.place), reached
+
+
+class CompiledFunctionBackward(Node):
+    def __init__(self, tape: Tape, edges: Sequence[Edge | None], residuals: list[Any]) -> None:
+        self.tape, self.edges, self.outputs, self.sequence = tape, edges, tape.outputs, next_sequence()
+        self.residuals = residuals
+
+    def apply(self, grads: Sequence[Tensor | None], needed: tuple[bool, ...]) -> Grads:
+        if self.freed:
+            raise RuntimeError(FREED)
+        if state.grad_enabled:
+            raise RuntimeError("create_graph=True is not supported through a compiled function: call it uncompiled")
+        return self.tape.run(self.residuals, grads, needed)
+
+    def release(self) -> None:
+        self.residuals, self.freed = [], bool(self.tape.saved)
+
+
+class SpentBackward(Node):
+    """The history of a result whose graph the compiled function has already run backward through."""
+
+    edges, freed = (DEAD_END,), True
+
+    def apply(self, grads: Grads, needed: tuple[bool, ...]) -> Grads:
+        raise RuntimeError(FREED)

@@ -1,0 +1,141 @@
+"""A compiled function: finding the program for a call, tracing a new one, or running the function eagerly."""
+
+from __future__ import annotations
+
+import operator
+import threading
+import traceback
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+
+from tshim._core.device import CPU
+from tshim._core.device import device as Device
+from tshim._core.state import TRACES, Untraceable, state
+from tshim._runtime import errors
+from tshim._runtime.capture.scope import Scope, is_library
+from tshim._runtime.capture.survey import Survey, is_iterator
+from tshim._runtime.capture.trace import NeedsWholeStorage, Trace
+from tshim._runtime.compile.calls import Call, Surroundings
+from tshim._runtime.compile.program import REJECTED, Program
+from tshim._runtime.executables import tracing_settings
+
+TRACE_LIMIT = 16
+# Tracing puts stand-ins in shared objects, so only one thread may do it at a time.
+_tracing = threading.RLock()
+
+
+class Compiled:
+    """`watched` is state that any function may depend on without naming it, such as the global module hooks."""
+
+    def __init__(self, name: str, fullgraph: bool, watched: Any) -> None:
+        self.name, self.fullgraph, self.watched = name, fullgraph, watched
+        self.scope = Scope()
+        self.reset()
+
+    def reset(self) -> None:
+        self.programs: dict[Any, list[Program]] = {}
+        self.eager: set[Any] = set()
+        self.surroundings: Surroundings | None = None
+        self.traces = 0
+        self.uses_grads = self.warned = False
+
+    def __call__(self, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if TRACES and state.trace is not None:
+            return function(*args, **kwargs)
+        call = self._survey(function, args, kwargs)
+        for program in self.programs.get(call.key, ()):
+            if program.admits(call):
+                break
+        else:
+            if call.key in self.eager:
+                return function(*args, **kwargs)
+            try:
+                with _tracing:
+                    program, call = self._compile(function, args, kwargs)
+            except (Untraceable, Exception) as error:
+                obstacle = error
+            else:
+                obstacle = None
+            if obstacle is not None:
+                return self._fall_back(obstacle, function, args, kwargs)
+        result = program.run(call)
+        # The eager run raises the error that the check stands for, from the line that has it.
+        return function(*args, **kwargs) if result is REJECTED else result
+
+    def _survey(self, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Call:
+        roots = [function, self.watched, *filter(_is_long_lived, args)]
+        known = self.surroundings
+        same = known is not None and len(roots) == len(known.roots) and all(map(operator.is_, roots, known.roots))
+        if known is None or not (same and known.watch.holds()):
+            known = self.surroundings = Surroundings(self.scope, roots)
+        return Call(known, args, kwargs, self.uses_grads)
+
+    def _compile(self, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Program, Call]:
+        if self.traces >= TRACE_LIMIT:
+            raise Untraceable(f"its shapes or the Python values that it reaches have changed {TRACE_LIMIT} times")
+        self.traces += 1
+        given = [*args, *kwargs.values()]
+        if any(map(is_iterator, given)):
+            raise Untraceable("it is given an iterator, which a trace would advance only once")
+        whole: set[int] = set()
+        while True:
+            survey = Survey(self.scope)
+            survey.walk([function, self.watched, *given])
+            survey.follow_scope()
+            trace = Trace(survey, whole)
+            try:
+                program = self._trace(trace, function, given, list(kwargs))
+                self.uses_grads |= trace.grads_used
+                call = self._survey(function, args, kwargs)
+                program.relate(trace, call)
+            except NeedsWholeStorage:
+                continue
+            finally:
+                trace.discard()
+            self.programs.setdefault(call.key, []).append(program)
+            return program, call
+
+    def _trace(self, trace: Trace, function: Callable[..., Any], given: list[Any], names: list[str]) -> Program:
+        given = [trace.numbers.stand_in(n, value) if type(value) is float else value for n, value in enumerate(given)]
+        count = len(given) - len(names)
+        args, kwargs = given[:count], dict(zip(names, given[count:], strict=True))
+        try:
+            with tracing_settings(CPU if jax.default_backend() == "cpu" else Device("xla")):
+                return Program(self.name, trace, lambda: trace.call(function, args, kwargs))
+        finally:
+            trace.roll_back()
+            self.surroundings = None  # the scope may have grown
+
+    def _fall_back(
+        self, obstacle: BaseException, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> Any:
+        deliberate = isinstance(obstacle, Untraceable)
+        reason = str(obstacle) if deliberate else f"tracing it raises {obstacle!r:.200}"
+        problem = f"{self.name} cannot be compiled, because {reason}{_user_line(obstacle)}"
+        if errors.SHOW_FRAMES:
+            traceback.print_exception(obstacle)
+        if self.fullgraph and deliberate:
+            raise RuntimeError(f"{problem}. Move that out of the function, or pass fullgraph=False.")
+        key = self._survey(function, args, kwargs).key
+        # An error in the function itself is raised here, as it would be without `compile`.
+        result = function(*args, **kwargs)
+        if self.fullgraph:
+            raise RuntimeError(problem) from obstacle
+        if self.traces < TRACE_LIMIT:
+            self.eager.add(key)
+        if not self.warned:
+            self.warned = True
+            warnings.warn(f"{problem}. It runs eagerly.", stacklevel=4)
+        return result
+
+
+def _is_long_lived(value: Any) -> bool:
+    return hasattr(type(value), "state_dict")
+
+
+def _user_line(error: BaseException) -> str:
+    frames = [pair for pair in traceback.walk_tb(error.__traceback__) if not is_library(pair[0].f_globals.get("__name__"))]
+    return f" ({frames[-1][0].f_code.co_filename}, line {frames[-1][1]})" if frames else ""

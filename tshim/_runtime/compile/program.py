@@ -1,0 +1,174 @@
+"""One trace as an XLA program, with what a call must satisfy to use it."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tshim._core.generator import default_generator
+from tshim._core.spec import Spec
+from tshim._core.state import Untraceable
+from tshim._runtime import memory
+from tshim._runtime.capture.inputs import Input
+from tshim._runtime.capture.regions import Region, array_of, covering
+from tshim._runtime.capture.trace import Trace
+from tshim._runtime.compile.backward import CompiledFunctionBackward
+from tshim._runtime.compile.calls import Call
+from tshim._runtime.compile.outcome import Outcome
+from tshim._runtime.executables import Executable
+
+ndarray = np.ndarray
+REJECTED: Any = object()
+
+
+class Port(NamedTuple):
+    """A region, by the position of its first member among a call's tensors."""
+
+    position: int
+    spec: Spec
+    whole: bool
+
+
+class Program:
+    """The inputs are regions, keys and floats. The outputs are written regions, new storages, residuals and a flag."""
+
+    def __init__(self, name: str, trace: Trace, run: Callable[[], Any]) -> None:
+        def body() -> list[Any]:
+            with trace.active():
+                self.outcome = Outcome(trace, run())
+                trace.check_aliases()
+                return self._outputs(trace)
+
+        self.name, self.numbers = name, trace.numbers
+        self._jaxpr = jax.make_jaxpr(body)()
+
+    def _outputs(self, trace: Trace) -> list[Any]:
+        regions = trace.regions.values()
+        self._read = [region for region in regions if region.source is not None]
+        self._written = [region for region in regions if region.written]
+        tracers = {id(region.source.tracer): n for n, region in enumerate(self._read) if region.source}
+
+        # A saved tensor that is an input, such as a weight, is kept as it came in rather than copied out.
+        saved = [storages[0].data for storages in self.outcome.tape.saved] if self.outcome.tape else []
+        self._residuals = [tracers.get(id(array)) for array in saved]
+        residuals = [jnp.asarray(array) for array in saved if id(array) not in tracers]
+        self._donated = [n for n, region in enumerate(self._read) if region.written and n not in self._residuals]
+
+        self._checked = bool(trace.checks)
+        ok = functools.reduce(jnp.logical_and, trace.checks) if trace.checks else None
+        written = []
+        for region in self._written:
+            new = jnp.asarray(region.data).reshape(region.initial.physical)
+            # Donated memory is gone after the call, so a failed check must hand the old values back.
+            written.append(new if ok is None or region.source is None else jnp.where(ok, new, region.source.tracer))
+        return [*written, *self.outcome.arrays, *residuals, *([] if ok is None else [ok])]
+
+    def relate(self, trace: Trace, call: Call) -> None:
+        """Learn where a call lists what the trace used. `call` is the traced one, surveyed after the rollback."""
+        positions = {id(tensor): position for position, tensor in enumerate(call.tensors)}
+        used = [region for region in trace.regions.values() if region.used]
+        if any(id(region.members[0]) not in positions for region in used):
+            raise Untraceable("it uses a tensor that it cannot be seen to reach")
+        self.numbers.positions.update({name: position for position, name in enumerate(call.float_names())})
+        self.outcome.relate(call, positions)
+
+        def port(region: Region) -> Port:
+            return Port(positions[id(region.members[0])], region.initial, region.whole)
+
+        def members(region: Region) -> list[tuple[int, int]]:
+            return [(positions[id(tensor)], tensor._offset) for tensor in region.members if id(tensor) in positions]
+
+        self._inputs = [(*port(region), n in self._donated) for n, region in enumerate(self._read)]
+        self._targets = [(*port(region), region.version != 0) for region in self._written]
+        self._returned = [n for n, region in enumerate(self._written) if region.source is not None]
+        self._wholes = [(region.nbytes, members(region)) for region in used if region.whole]
+        self._others = [port(region).position for region in used if not region.written]
+        self._hookable = [n for n, edge in enumerate(call.edges) if edge and trace.ran_backward]
+        self._generators = [call.surveys[1].place_of(generator) for generator in trace.keys]
+        if any(place is None and g is not default_generator for place, g in zip(self._generators, trace.keys, strict=True)):
+            raise Untraceable("it draws from a generator that it made")
+        tape = self.outcome.tape
+        if tape is not None:
+            self._sources, tape.sources = [positions[id(tensor)] for tensor in tape.sources], []
+        if not self.admits(call):
+            raise Untraceable("it runs a backward pass, and a tensor from outside it has a gradient hook")
+
+        sources = [region.source for region in self._read if region.source]
+        sources += [*trace.keys.values(), *(source for source, _ in self.numbers.inputs)]
+        evaluate = functools.partial(_evaluate, self._jaxpr, sources)
+        self._executable = Executable(self.name, evaluate, self.outcome.place, self._donated)
+        del self._read, self._written, self._jaxpr
+
+    def admits(self, call: Call) -> bool:
+        """Whether the program is right for a call that has its key."""
+        tensors = call.tensors
+        for nbytes, members in self._wholes:
+            storage = tensors[members[0][0]]._storage
+            if storage.nbytes != nbytes:
+                return False
+            if any(tensors[n]._storage is not storage or tensors[n]._offset != offset for n, offset in members):
+                return False
+        if self._targets:
+            written = {tensors[target[0]]._storage for target in self._targets}
+            if len(written) < len(self._targets) or not written.isdisjoint([tensors[n]._storage for n in self._others]):
+                return False
+        return not any([call.edges[n][0].has_hooks for n in self._hookable]) and self.numbers.admit(call.floats)
+
+    def run(self, call: Call) -> Any:
+        """The function's result, or REJECTED, with nothing changed, if a check on values failed."""
+        tensors, operands = call.tensors, []
+        for position, spec, whole, donated in self._inputs:
+            storage = tensors[position]._storage
+            if storage.spec is not spec or type(storage.data) is ndarray:
+                operands.append(_operand(covering(tensors[position], spec, whole), donated))
+            else:
+                operands.append(memory.donatable(storage) if donated else storage.data)
+        for place in self._generators:
+            operands.append((default_generator if place is None else call.find(place)).words(2).astype(np.uint32))
+        outputs = self._executable([*operands, *[formula(call.floats) for _, formula in self.numbers.inputs]])
+        if self._checked and not np.asarray(outputs.pop()):
+            for number in self._returned:
+                self._write(call, [(*self._targets[number][:3], False)], [outputs[number]])
+            return REJECTED
+        self._write(call, self._targets, outputs)
+        outputs, node = outputs[len(self._targets) :], None
+        if self.outcome.tape is not None:
+            computed = iter(outputs[len(outputs) - self._residuals.count(None) :])
+            residuals = [next(computed) if number is None else operands[number] for number in self._residuals]
+            node = CompiledFunctionBackward(self.outcome.tape, [call.edges[n] for n in self._sources], residuals)
+        return self.outcome.act(call, outputs, node)
+
+    @staticmethod
+    def _write(call: Call, targets: Sequence[tuple[int, Spec, bool, bool]], arrays: Sequence[Any]) -> None:
+        for (position, spec, whole, counted), array in zip(targets, arrays, strict=False):
+            tensor = call.tensors[position]
+            storage = tensor._storage
+            if storage.spec is spec and not storage.pinned:
+                storage.data = array
+                tensor._counter.version += counted
+            else:
+                memory.assign(covering(tensor, spec, whole), array, spec)
+                tensor._counter.version -= not counted
+
+
+def _operand(tensor: Any, donated: bool) -> Any:
+    array = array_of(tensor)
+    if donated and array is tensor._storage.data:
+        del array
+        return memory.donatable(tensor._storage)
+    return array
+
+
+def _evaluate(closed: Any, sources: Sequence[Input], *operands: Any) -> Any:
+    try:
+        for source, operand in zip(sources, operands, strict=True):
+            source.value = operand
+        return jax.core.eval_jaxpr(closed.jaxpr, closed.consts)
+    finally:
+        for source in sources:
+            source.value = None
