@@ -6,7 +6,7 @@ import jax
 
 from tshim._core.device import available, resolve, to_jax
 from tshim._core.device import device as Device
-from tshim._core.generator import default_generator
+from tshim._core.generator import default_for, seed_accelerators
 from tshim._tensor.legacy_types import tensor_types
 
 globals().update(tensor_types("cuda", __name__))
@@ -51,9 +51,11 @@ def empty_cache() -> None:
 
 
 def manual_seed(seed: int) -> None:
-    """Seed the draws on GPUs. They take their keys from the default generator, so with a GPU this seeds that."""
+    """Seed the default generator of the current GPU, if there is one."""
     if is_available():
-        default_generator.manual_seed(seed)
+        default_for(_resolved(None)).manual_seed(seed)
 
 
-manual_seed_all = manual_seed
+def manual_seed_all(seed: int) -> None:
+    """Seed the default generator of every GPU."""
+    seed_accelerators(int(seed))

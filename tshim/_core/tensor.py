@@ -16,7 +16,8 @@ from tshim._core.state import TRACES, state
 from tshim._core.storage import Counter, Storage
 
 if TYPE_CHECKING:
-    _Open = Any  # most methods are attached at import, from the schema table
+    # Most methods are attached at import, from the schema table. A generated stub declares them.
+    from tshim._core.attached_methods import AttachedMethods as _Open
 else:
     _Open = object
 

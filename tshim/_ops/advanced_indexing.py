@@ -15,14 +15,16 @@ from tshim._registry import Host, aten, composite, kernel, layouts
 
 Indices = Sequence[Any]
 _MASKS = (dtypes.bool, dtypes.uint8)
+_FINDS: dict[str, Any] = {"host": Host.ALWAYS, "differentiable": False}
 
 
-@kernel("_count_true(Tensor self) -> Tensor", host=Host.ALWAYS, differentiable=False)
+@kernel("_count_true(Tensor self) -> Tensor", **_FINDS)
 def count_true(xp: Any, a: Array, /) -> Array:
     return xp.asarray(xp.count_nonzero(a), index_dtype(xp))
 
 
-@kernel("nonzero_static", host=Host.ALWAYS, differentiable=False)
+@kernel("_nonzero_by_columns(Tensor self, int size, int fill_value=0) -> Tensor", **_FINDS, layout=layouts.column_major)
+@kernel("nonzero_static", **_FINDS)
 def nonzero_static(xp: Any, a: Array, /, size: int, fill_value: int) -> Array:
     if size < 0:
         raise RuntimeError("nonzero_static: 'size' must be an non-negative integer")
@@ -38,7 +40,7 @@ def nonzero_static(xp: Any, a: Array, /, size: int, fill_value: int) -> Array:
 def nonzero(self: Tensor) -> Tensor:
     if self.device is META:
         raise NotImplementedError("nonzero: the result's shape depends on values, which a meta tensor does not have")
-    return aten.nonzero_static(self, size=aten._count_true(self).item())
+    return aten._nonzero_by_columns(self, aten._count_true(self).item())
 
 
 @composite("nonzero_numpy")
@@ -185,6 +187,8 @@ def index_put_(self: Tensor, indices: Indices, values: Tensor, accumulate: bool,
             f"Index put requires the source and destination dtypes match, got {self.dtype.label} for the destination "
             f"and {values.dtype.label} for the source."
         )
+    if self.device is META and any(index.dtype in _MASKS for _, index in given):
+        return self.copy_(values.sum())  # a meta mask has no positions to find: only the history matters
     if values._storage is self._storage:
         values = values.clone()
     return aten._put_at_(self, _as_positions(self, indices), values, accumulate)

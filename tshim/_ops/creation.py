@@ -127,4 +127,6 @@ def arange(xp: Any, end: Scalar, dtype: Any, start: Scalar = 0, step: Scalar = 1
         raise RuntimeError("invalid size, possible overflow?")
     if not whole and found.kind == dtypes.INTEGER:
         start, step = int(start), int(step)
+        if step == 0 and found is dtypes.int64:
+            raise ValueError("step must be nonzero, and this one is 0 as an integer")
     return cast(xp.arange(count) * xp.asarray(step) + xp.asarray(start), dtype)

@@ -20,6 +20,7 @@ def _reshaped(g: Geometry, shape: Sequence[int], /) -> Geometry | None:
     return None if steps is None else g._replace(shape=shape, strides=steps)
 
 
+@composite("view_copy.default")
 def _reshaped_copy(tensor: Tensor, shape: Sequence[int], /) -> Tensor:
     return aten._unsafe_view(aten.clone(tensor, memory_format=formats.contiguous_format), shape)
 

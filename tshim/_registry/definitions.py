@@ -67,7 +67,8 @@ class Kernel(Definition):
 
     # Raises for a bad call, before promotion. It gets the arguments by name, with a Spec for each tensor.
     check: Callable[[dict[str, Any]], None] | None = None
-    promote: Promote | None = None
+    # A rule, or a function of the call that gives one.
+    promote: Promote | Callable[[dict[str, Any]], Promote] | None = None
     # The arguments that `promote` casts. By default, all tensors, and the Scalars called `self` or `other`.
     operands: Collection[str] | None = None
     # The dtypes that the operands may have after promotion. Without `promote`, that of the first tensor.
@@ -89,6 +90,8 @@ class Kernel(Definition):
     bounded: Collection[str] = ()
     # False, or one flag for each result. Integer results never have a gradient.
     differentiable: bool | tuple[bool, ...] = True
+    # Whether this call is recorded, but passes back None and not zeros. It gets the same arguments as `check`.
+    inert: Callable[[dict[str, Any]], bool] | None = None
     # Tensors that get no gradient.
     constant: Collection[str] = ()
     # Tensors that are updated although the schema does not say so.

@@ -122,7 +122,7 @@ class Specialising(Binding):
         name = definition.node or source.node or source.base.title().replace("_", "") + "Backward0"
         plan = ViewPlan(definition, name, lambda geometry: place(None, [geometry], ()), specs[0], arguments.get("dim"))
         if definition.otherwise is not None:
-            plan.copy = Template(call_of(definition.otherwise, arguments)).fill
+            plan.copy = Template(Applied(definition.otherwise, tuple(arguments.values()))).fill
         return plan
 
 

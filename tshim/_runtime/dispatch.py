@@ -47,7 +47,8 @@ class Overloads:
         entries, extras = self.entries, {}
         if not self.exact:
             entries = [entry for entry in entries if not entry.is_out]
-            if not self.method and len(entries) < len(self.entries) and "out" in keywords:
+            takes_out = len(entries) < len(self.entries) or any("view_copy" in entry.tags for entry in entries)
+            if not self.method and takes_out and "out" in keywords:
                 extras["out"] = keywords.pop("out")
             if "requires_grad" in keywords and any("Device? device" in entry.text for entry in entries):
                 extras["requires_grad"] = keywords.pop("requires_grad")

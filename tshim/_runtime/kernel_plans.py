@@ -109,6 +109,7 @@ class KernelPlan(Plan):
         # The template sees only the dynamic numbers, renumbered from 0.
         dynamic = sorted({slot.position for slot in slots_in(list(arguments.values())) if type(slot) is NumberSlot})
         self._take = Template([NumberSlot(position, float) for position in dynamic]).fill
+        self._bound = self.call.get("dtype") or dtype
         self._bounded = [arguments[name] for name in definition.bounded if arguments.get(name) is not None]
         self._bounded = [value for value in self._bounded if type(value) is NumberSlot]
         filled = {name: self._convert(value, dynamic) for name, value in arguments.items()}
@@ -141,7 +142,7 @@ class KernelPlan(Plan):
     def _compute_type(self, name: str, operands: list[Any], specs: Sequence[Spec]) -> dtypes.dtype | None:
         leaves = [leaf for value in operands for leaf in (value if type(value) in (list, tuple) else [value])]
         found = [promotion.operand(_example(leaf)) for leaf in leaves if leaf is not None]
-        rule = self.definition.promote
+        rule = self.definition.promote(self.call) if callable(self.definition.promote) else self.definition.promote
         dtype = promotion.compute_type(rule, found, name) if rule and found else found[0][1] if found else None
         if dtype is not None and self.definition.accepts is not None and dtype not in self.definition.accepts:
             raise NotImplementedError(f"\"{name}\" not implemented for '{dtype.label}'")
@@ -187,6 +188,7 @@ class KernelPlan(Plan):
         name = definition.node(self.call) if callable(definition.node) else definition.node
         self.node_name = name or source.node or source.base.title().replace("_", "") + "Backward0"
         self.constant = positions([*definition.constant, *definition.writes])
+        self.inert = definition.inert is not None and definition.inert(self.call)
         self.differentiable = definition.differentiable or self._returns_target
         saves = definition.saves
         if saves is None and source.node:
@@ -203,8 +205,7 @@ class KernelPlan(Plan):
     def _prepare(self, tensors: Sequence[Tensor], numbers: Sequence[Any]) -> Sequence[Any]:
         picked: Sequence[Any] = self._take(None, None, numbers)
         for slot in self._bounded:
-            dtype = self.call.get("dtype") or (self.specs[0].dtype if self.specs else self.learn(picked)[0].dtype)
-            _check_fits(numbers[slot.position], dtype)
+            _check_fits(numbers[slot.position], self._bound or self.learn(picked)[0].dtype)
         for position in self._overlaps:
             overlap.check_disjoint(tensors[self._written[0].position], tensors[position])
         return picked

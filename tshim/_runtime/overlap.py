@@ -13,20 +13,21 @@ def check_target(spec: Spec) -> None:
         )
 
 
-def check_disjoint(target: Tensor, source: Tensor) -> None:
-    if target._storage is source._storage and target._spec.dense and source._spec.dense and _in_part(target, source):
+def check_disjoint(target: Tensor, source: Tensor, may_coincide: bool = True) -> None:
+    comparable = target._storage is source._storage and target._spec.dense and source._spec.dense
+    if comparable and _overlap(target, source, may_coincide):
         raise RuntimeError(
             "unsupported operation: some elements of the input tensor and the written-to tensor refer to a "
             "single memory location. Pass a clone() of the input."
         )
 
 
-def _in_part(a: Tensor, b: Tensor) -> bool:
+def _overlap(a: Tensor, b: Tensor, may_coincide: bool) -> bool:
     (a_start, a_end), (b_start, b_end) = (
         (t._offset * t._spec.dtype.itemsize, (t._offset + t._spec.numel) * t._spec.dtype.itemsize) for t in (a, b)
     )
     if a_start == a_end or b_start == b_end:
         return False
-    if (a_start, a_end) == (b_start, b_end):
+    if may_coincide and (a_start, a_end) == (b_start, b_end):
         return a._spec.strides != b._spec.strides
     return less(a_start, b_end) and less(b_start, a_end)

@@ -9,10 +9,10 @@ from typing import Any
 from tshim._core import formats
 from tshim._core.state import state
 from tshim._core.tensor import Tensor
-from tshim._registry import aten, results
+from tshim._registry import aten, out_rules, results
 from tshim._registry.definitions import View
 from tshim._registry.table import Entry
-from tshim._runtime import views
+from tshim._runtime import overlap, views
 from tshim._runtime.kernel_plans import check_castable
 
 
@@ -32,7 +32,7 @@ def into(entry: Entry, function: Callable[..., Any], args: Any, kwargs: dict[str
     if not targets and not isinstance(out, (list, tuple)):
         raise TypeError(f"{entry.base}(): argument 'out' must be Tensor, not {type(out).__name__}")
     takes = {argument.name for argument in entry.schema.arguments if argument.keyword_only}
-    if "dtype" in takes and ("device" in takes or entry.base in _ACCUMULATE_IN_OUT):
+    if "dtype" in takes and ("device" in takes or entry.base in out_rules.ACCUMULATES):
         if kwargs.get("dtype") not in (None, targets[0].dtype):
             raise RuntimeError(f"dtype {kwargs['dtype']} does not match dtype of out parameter ({targets[0].dtype})")
         kwargs = {**kwargs, "dtype": targets[0].dtype}
@@ -47,10 +47,9 @@ def into(entry: Entry, function: Callable[..., Any], args: Any, kwargs: dict[str
         )
     if len(values) != len(targets):
         raise TypeError(f"{entry.base}(): 'out' must hold {len(values)} tensors, not {len(targets)}")
+    inputs = _tensors([args, list(kwargs.values())])
     for value, target in zip(values, targets, strict=True):
-        check_castable(value.dtype, target.dtype)
-        if value.device is not target.device:
-            raise RuntimeError(f"Expected out tensor to have device {value.device}, but got {target.device} instead")
+        _check_out(entry.base, inputs, value, target)
     for value, target in zip(values, targets, strict=True):
         if target.shape != value.shape:
             if target.numel() != 0:
@@ -58,10 +57,23 @@ def into(entry: Entry, function: Callable[..., Any], args: Any, kwargs: dict[str
                 warnings.warn(f"{message} to {list(value.shape)}. Resize it to zero elements first.", stacklevel=4)
             target.resize_(value.shape).as_strided_(value.shape, value._spec.packed().strides)
         target.copy_(value)
+    if entry.schema.returns[0].is_list:
+        return None
     return type(found)(targets) if isinstance(found, tuple) else targets[0]
 
 
-_ACCUMULATE_IN_OUT = frozenset({"sum", "nansum", "prod", "mean", "nanmean", "cumsum", "cumprod"})
+def _check_out(name: str, inputs: list[Tensor], value: Tensor, target: Tensor) -> None:
+    overlap.check_target(target._spec)
+    check_castable(value.dtype, target.dtype)
+    if value.dtype is not target.dtype and name in out_rules.NEVER_CASTS:
+        raise RuntimeError(f"Expected out tensor to have dtype {value.dtype}, but got {target.dtype} instead")
+    if value.device is not target.device:
+        raise RuntimeError(f"Expected out tensor to have device {value.device}, but got {target.device} instead")
+    for tensor in inputs:
+        if tensor is target and target.shape != value.shape and target.numel() != 0:
+            raise RuntimeError(f"unsupported operation: {name}() cannot resize an 'out' that is also its input")
+        if name in out_rules.DISJOINT:
+            overlap.check_disjoint(target, tensor, may_coincide=False)
 
 
 def derived(entry: Entry, origin: Entry, function: Callable[..., Any]) -> Callable[..., Any]:

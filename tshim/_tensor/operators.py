@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import tshim._ops  # noqa: F401
+import tshim._ops
+import tshim._runtime.foreach  # noqa: F401
 from tshim._core import dtypes, formats
 from tshim._core.tensor import Tensor, extends_tensor
 from tshim._ops import queries

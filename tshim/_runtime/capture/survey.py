@@ -16,7 +16,7 @@ import numpy as np
 
 from tshim._core import dtypes, formats
 from tshim._core.device import device
-from tshim._core.generator import Generator
+from tshim._core.generator import Generator, default_for
 from tshim._core.sizes import Size
 from tshim._core.tensor import Tensor
 from tshim._runtime.capture import holders
@@ -156,7 +156,7 @@ class Survey:
         if cls is weakref.ref:
             return [value()]
         if cls is Generator:
-            return []
+            return [value.device, value is default_for(value.device)]
         if issubclass(cls, (type, types.ModuleType)):
             is_class = issubclass(cls, type)
             if not is_library(value.__module__ if is_class else vars(value).get("__name__")):

@@ -10,12 +10,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tshim._core.generator import default_generator
+from tshim._core.generator import default_for
 from tshim._core.spec import Spec
 from tshim._core.state import Untraceable
 from tshim._runtime import memory
 from tshim._runtime.capture.inputs import Input
 from tshim._runtime.capture.regions import Region, array_of, covering
+from tshim._runtime.capture.survey import Place
 from tshim._runtime.capture.trace import Trace
 from tshim._runtime.compile.backward import CompiledFunctionBackward
 from tshim._runtime.compile.calls import Call
@@ -89,8 +90,8 @@ class Program:
         self._wholes = [(region.nbytes, members(region)) for region in used if region.whole]
         self._others = [port(region).position for region in used if not region.written]
         self._hookable = [n for n, edge in enumerate(call.edges) if edge and trace.ran_backward]
-        self._generators = [call.surveys[1].place_of(generator) for generator in trace.keys]
-        if any(place is None and g is not default_generator for place, g in zip(self._generators, trace.keys, strict=True)):
+        self._generators = [g if g is default_for(g.device) else call.surveys[1].place_of(g) for g in trace.keys]
+        if None in self._generators:
             raise Untraceable("it draws from a generator that it made")
         tape = self.outcome.tape
         if tape is not None:
@@ -129,7 +130,7 @@ class Program:
             else:
                 operands.append(memory.donatable(storage) if donated else storage.data)
         for place in self._generators:
-            operands.append((default_generator if place is None else call.find(place)).words(2).astype(np.uint32))
+            operands.append((call.find(place) if type(place) is Place else place).words(2).astype(np.uint32))
         outputs = self._executable([*operands, *[formula(call.floats) for _, formula in self.numbers.inputs]])
         if self._checked and not np.asarray(outputs.pop()):
             for number in self._returned:

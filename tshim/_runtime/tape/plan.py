@@ -44,6 +44,8 @@ class Plan(Computation):
     constant: Collection[int] = ()
     # False, True, or a flag for each result.
     differentiable: bool | tuple[bool, ...] = True
+    # Set where backward gives every operand None.
+    inert = False
     # Set for a function that is linear in all its operands, to skip finding out that backward reads none.
     linear = False
     # Takes the call's tensors and numbers, checks them, and gives the numbers that `compute` reads.
@@ -204,6 +206,8 @@ class PlanNode(Node):
 
     def apply(self, grads: Grads, needed: tuple[bool, ...]) -> Grads:
         self._check()
+        if self.plan.inert:
+            return [None] * len(needed)
         given = tuple([number for number, grad in enumerate(grads) if grad is not None])
         saved = self.saved
         if state.grad_enabled:
