@@ -27,10 +27,10 @@ def _channels_last(shape: Shape, rank: int) -> Shape:
 
 
 def like_input(rank: int) -> layouts.Layout:
-    """Channels-last if the first tensor is a channels-last batch."""
+    """Channels-last if the argument `x` is a channels-last batch."""
 
     def layout(call: dict[str, Any], shape: Shape, position: int) -> Shape | None:
-        return _channels_last(shape, rank) if _is_channels_last(layouts.tensors_in(call)[0], rank) else None
+        return _channels_last(shape, rank) if _is_channels_last(call["x"], rank) else None
 
     return layout
 
