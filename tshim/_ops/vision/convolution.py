@@ -12,7 +12,7 @@ from tshim._core.sizes import Shape, less
 from tshim._ops.helpers import Array
 from tshim._ops.vision import formats
 from tshim._ops.vision.arguments import check_dtype, check_rank, per_axis
-from tshim._ops.vision.correlation import correlate
+from tshim._ops.vision.correlation import correlate, correlate_transposed
 from tshim._ops.vision.windows import all_fit, counts, sliding
 from tshim._registry import Promote, kernel
 
@@ -85,7 +85,6 @@ def _plain(x: Array, weight: Array, stride: Shape, padding: Shape | str, dilatio
 def _transposed(
     x: Array, weight: Array, stride: Shape, padding: Shape, extra: Shape, dilation: Shape, groups: int
 ) -> Array:
-    """The adjoint of the plain convolution that would turn the result's shape into `x`'s."""
     size = weight.shape[2:]
     padding, extra = per_axis("padding", padding, len(size)), per_axis("output_padding", extra, len(size))
     after = tuple(width - added for width, added in zip(padding, extra, strict=True))
@@ -100,10 +99,9 @@ def _transposed(
         )
     if any(less(length, 1) for length in lengths):
         raise RuntimeError(f"Output size is too small: an input of size {list(x.shape)} would give {lengths}")
-    result = jax.ShapeDtypeStruct((x.shape[0], weight.shape[1] * groups, *lengths), x.dtype)
     if 0 in x.shape:
-        return jnp.zeros(result.shape, x.dtype)
-    return jax.linear_transpose(lambda y: correlate(y, weight, windows, groups), result)(x)[0]
+        return jnp.zeros((x.shape[0], weight.shape[1] * groups, *lengths), x.dtype)
+    return correlate_transposed(x, weight, tuple(lengths), windows, groups)
 
 
 @_convolution("convolution", accepts=dtypes.REALS)

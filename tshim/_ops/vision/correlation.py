@@ -31,6 +31,22 @@ def correlate(x: Array, weight: Array, windows: Windows, groups: int) -> Array:
     return _native(_to_blocks(x), _to_blocks(weight), windows, groups)
 
 
+def correlate_transposed(x: Array, weight: Array, lengths: Shape, windows: Windows, groups: int) -> Array:
+    """The adjoint of `correlate` on an input of these spatial `lengths`."""
+    result = jax.ShapeDtypeStruct((x.shape[0], weight.shape[1] * groups, *lengths), x.dtype)
+    if jnp.issubdtype(x.dtype, jnp.inexact):
+        return jax.linear_transpose(lambda y: correlate(y, weight, windows, groups), result)(x)[0]
+    # JAX transposes integer products wrongly. Spread `x` out instead, and slide the mirrored kernel over it.
+    widths, plain = [(0, 0, 0)] * 2, {}
+    for axis, window in windows.items():
+        reach = window.dilation * (window.size - 1)
+        widths.append((reach - window.before, reach - window.after, window.stride - 1))
+        plain[axis] = Window(window.size, 1, window.dilation, 0, 0, lengths[axis])
+    swapped = weight.reshape(groups, -1, *weight.shape[1:]).swapaxes(1, 2)
+    mirrored = jnp.flip(swapped.reshape(-1, *swapped.shape[2:]), tuple(windows))
+    return correlate(lax.pad(x, jnp.zeros((), x.dtype), widths), mirrored, plain, groups)
+
+
 def _to_blocks(x: Array, blocks: Shape = ()) -> Array:
     """Channels last, with each block of pixels folded into the channels."""
     if not blocks:

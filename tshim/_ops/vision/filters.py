@@ -14,11 +14,11 @@ from tshim._ops.helpers import Array
 
 
 class Axis(NamedTuple):
-    """One axis of a resize. `factor` is the caller's scale factor, and `real` the type of the arithmetic."""
+    """One axis of a resize. `factor` is the caller's scale factor or 0, and `real` the type of the arithmetic."""
 
     length: int
     count: int  # type: ignore[assignment]
-    factor: float | None
+    factor: float
     align_corners: bool
     real: Any
 
@@ -27,7 +27,7 @@ class Axis(NamedTuple):
         """The distance between output pixels, in input pixels."""
         if self.align_corners:
             return self.real(self.length - 1) / self.real(self.count - 1) if self.count > 1 else self.real(0)
-        if self.factor is not None and self.factor > 0:
+        if self.factor > 0:
             return self.real(1 / self.factor)
         return self.real(self.length) / self.real(self.count)
 
@@ -45,8 +45,15 @@ class Table(NamedTuple):
     live: Array | None = None
 
 
-def nearest(axis: Axis, exact: bool) -> Array:
-    sources = float(axis.step) * (np.arange(axis.count) + (0.5 if exact else 0))
+def nearest(axis: Axis, exact: bool, direct: bool) -> Array:
+    """PyTorch has two sets of nearest kernels, which round apart. The `direct` ones always work in float32."""
+    if direct:
+        ignores_factor = not exact and axis.count in (axis.length, 2 * axis.length)
+        axis = axis._replace(real=np.float32, factor=0 if ignores_factor else axis.factor)
+    if exact and not direct:
+        sources = axis.centres().astype(float) + 0.5
+    else:
+        sources = float(axis.step) * (np.arange(axis.count) + (0.5 if exact else 0))
     return np.minimum(sources.astype(np.float32).astype(np.int64), axis.length - 1)
 
 

@@ -19,7 +19,8 @@ _FOLDABLE = dtypes.INEXACT | dtypes.BOOL
 
 
 def _blocks(lengths: Shape, **options: Shape) -> Windows:
-    windows = sliding(lengths, *(per_axis(name, value, 2, repeat=False) for name, value in options.items()))
+    size, stride, dilation, padding = (per_axis(name, value, 2, repeat=False) for name, value in options.items())
+    windows = sliding(lengths, size, stride, dilation, padding)
     if not all_fit(windows):
         raise RuntimeError(f"no sliding block fits in an image of size {list(lengths)}, with {options}")
     return windows
