@@ -11,7 +11,7 @@ from tshim._core import dtypes, sizes
 from tshim._core.casting import cast, kind_of
 from tshim._core.tensor import Tensor
 from tshim._ops.helpers import Array, Scalar, axes_of, divide, require
-from tshim._ops.reduction.common import WHOLE, Axes, Dims, count_over, dropped, refusing, widened
+from tshim._ops.reduction.common import WHOLE, Axes, Dims, count_over, dropped, refusing, widened, without_derivative
 from tshim._ops.reduction.extremes import extreme
 from tshim._registry import Promote, aten, composite, kernel, promotion
 
@@ -88,22 +88,24 @@ def _check_norm(call: dict[str, Any]) -> None:
         raise RuntimeError(f"the dtype of a norm of {source} must be {kind} and no narrower, but is {target}")
 
 
-_NORM: dict[str, Any] = {"check": _check_norm, "accepts": dtypes.INEXACT, "static": ("p",)}
+# The norm of order 0 is a count, which PyTorch records without giving it a gradient.
+_ORDER: dict[str, Any] = {"static": ("p",), "inert": lambda call: call["p"] == 0}
 
 
-@kernel("linalg_vector_norm", "norm", **_NORM)
+@kernel("linalg_vector_norm", "norm", check=_check_norm, accepts=dtypes.INEXACT, **_ORDER)
 def vector_norm(x: Array, p: Scalar, /, dim: Dims = None, keepdim: bool = False, dtype: Any = None) -> Array:
     x, axes = x if dtype is None else cast(x, dtype), axes_of(dim, x.ndim)
     return dropped(p_norm(widened(x), 2 if p is None else p, axes), axes, keepdim).astype(x.real.dtype)
 
 
-@kernel("linalg__powsum", accepts=dtypes.INEXACT, static=("p",), differentiable=False)
+@kernel("linalg__powsum", accepts=dtypes.INEXACT, static=("p",))
 def powsum(x: Array, p: Scalar, /, dim: Dims, keepdim: bool, dtype: Any) -> Array:
     x = x if dtype is None else cast(x, dtype)
-    return (abs(widened(x)) ** float(p)).sum(axes_of(dim, x.ndim), keepdims=keepdim).astype(x.real.dtype)
+    size = without_derivative(jnp, abs(widened(x)), "linalg._powsum")
+    return (size ** float(p)).sum(axes_of(dim, x.ndim), keepdims=keepdim).astype(x.real.dtype)
 
 
-@kernel("dist", promote=Promote.COMMON, accepts=dtypes.STANDARD, broadcasts=True, static=("p",))
+@kernel("dist", promote=Promote.COMMON, accepts=dtypes.STANDARD, broadcasts=True, **_ORDER)
 def dist(a: Array, b: Array, /, p: Scalar) -> Array:
     if kind_of(a) < dtypes.FLOATING:
         raise RuntimeError(f"dist(): Expected a floating point or complex tensor, not {dtypes.from_numpy(a.dtype)}")

@@ -7,23 +7,30 @@ import jax.numpy as jnp
 import numpy as np
 
 from tshim._core import dtypes
-from tshim._core.casting import kind_of
+from tshim._core.casting import cast, kind_of
 from tshim._ops.helpers import Array, index_dtype
 from tshim._ops.reduction.common import INTEGER_LANE, ORDER_LANE, ORDERED, along, detached, positions, take, widened
 from tshim._ops.reduction.sums import summand
 from tshim._registry import kernel
 
 
+def _precise(x: Array) -> Array:
+    """`x` in the precision of PyTorch's running total, which for float32 on the CPU is double."""
+    if x.dtype in (np.float32, np.complex64) and jax.default_backend() == "cpu":
+        return cast(x, np.promote_types(x.dtype, np.float64))
+    return widened(x)
+
+
 @kernel("cumsum", **INTEGER_LANE)
 def cumsum(xp: Any, x: Array, /, dim: int, dtype: Any) -> Array:
     rows, axis = along(summand(xp, "cumsum", x, dtype, dtypes.NUMBERS), dim)
-    return widened(rows).cumsum(axis).astype(rows.dtype).reshape(x.shape)
+    return _precise(rows).cumsum(axis).astype(rows.dtype).reshape(x.shape)
 
 
 @kernel("cumprod", **INTEGER_LANE)
 def cumprod(xp: Any, x: Array, /, dim: int, dtype: Any) -> Array:
     rows, axis = along(summand(xp, "cumprod", x, dtype, dtypes.NUMBERS), dim)
-    return widened(rows).cumprod(axis).astype(rows.dtype).reshape(x.shape)
+    return _precise(rows).cumprod(axis).astype(rows.dtype).reshape(x.shape)
 
 
 def running_extreme(xp: Any, x: Array, axis: int, largest: bool = True) -> Array:

@@ -84,7 +84,7 @@ def nanmean(x: Array, /, dim: Dims, keepdim: bool, dtype: Any) -> Array:
     return cast(averaged(total, known.sum(axes, keepdims=keepdim)), dtype)
 
 
-@kernel("logsumexp", "special_logsumexp", promote=Promote.FLOAT, accepts=dtypes.INEXACT, opmath=True)
+@kernel("logsumexp", promote=Promote.FLOAT, accepts=dtypes.INEXACT, opmath=True)
 def logsumexp(x: Array, /, dim: Dims, keepdim: bool) -> Array:
     if dim == () and x.ndim and not keepdim:
         raise RuntimeError("logsumexp(): `dim` must name at least one dimension")
@@ -92,6 +92,11 @@ def logsumexp(x: Array, /, dim: Dims, keepdim: bool) -> Array:
     peak = jax.lax.stop_gradient(x.real).max(axes, keepdims=True, initial=-np.inf)
     peak = jnp.where(jnp.isfinite(peak), peak, 0)
     return dropped(jnp.log(jnp.exp(x - peak).sum(axes, keepdims=True)) + peak, axes, keepdim)
+
+
+@composite("special_logsumexp")
+def special_logsumexp(self: Tensor, dim: Dims, keepdim: bool) -> Tensor:
+    return aten.logsumexp(self, dim, keepdim)
 
 
 @kernel("trace", accepts=dtypes.NUMBERS, **INTEGER_LANE)
