@@ -93,7 +93,7 @@ class _Attempt:
 
     def _argument(self, argument: Argument, value: Any) -> Any:
         if value is None:
-            takes_none = argument.optional or (argument.name == "dim" and argument.default == ())
+            takes_none = argument.optional or argument.default == ()
             return _NO if not takes_none else None if argument.default is REQUIRED else _unset(argument)
         if not argument.is_list:
             return self._item(argument, value)

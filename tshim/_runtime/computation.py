@@ -216,7 +216,8 @@ class Computation:
                         values[n] = jnp.where(check.ok, values[n], operands[position])
             return [*values, jnp.stack([jnp.asarray(v, int) for check in checks for v in (check.ok, *check.shown)])]
 
-        return Executable(self.name, program, self.device, donated)
+        specs = [*self.specs, *(self.outputs or ()), *(window.held for window in windows.values())]
+        return Executable(self.name, program, self.device, donated, max((spec.numel for spec in specs), default=0))
 
     def _report(self, report: list[int], tensors: Sequence[Tensor], values: list[Any], donated: Sequence[int]) -> None:
         for error, message, count in self._checks:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import jax
 
 from tshim._core.device import CPU, device, to_jax
-from tshim._runtime import disk_cache
+from tshim._runtime import disk_cache, options
 
 # An executable holds about 1.7 MB and 12 memory maps, and Linux allows a process 65,530 maps.
 limit = int(os.environ.get("TSHIM_MAX_KERNELS") or 1024)
@@ -54,10 +54,18 @@ def jax_placement(place: device) -> Any:
 class Executable:
     """One XLA program. It is compiled on its first call, and again if it was dropped to make room."""
 
-    __slots__ = ("name", "function", "donated", "place", "target", "jitted", "used")
+    __slots__ = ("name", "function", "donated", "place", "largest", "target", "jitted", "used")
 
-    def __init__(self, name: str, function: Callable[..., Any], place: device, donated: Sequence[int] = ()) -> None:
+    def __init__(
+        self,
+        name: str,
+        function: Callable[..., Any],
+        place: device,
+        donated: Sequence[int] = (),
+        largest: int | None = None,
+    ) -> None:
         self.name, self.function, self.donated, self.place = name, function, tuple(donated), place
+        self.largest = largest
         self.jitted: Any = None
 
     def __call__(self, operands: Sequence[Any]) -> Any:
@@ -86,7 +94,7 @@ class Executable:
                 return function(*arguments)
 
         traced.__name__ = traced.__qualname__ = self.name
-        jitted = jax.jit(traced, donate_argnums=self.donated)
+        jitted = jax.jit(traced, donate_argnums=self.donated, compiler_options=options.for_program(place, self.largest))
         self.target = jax_placement(place)
         results = self._run(jitted, operands)
         with _lock:

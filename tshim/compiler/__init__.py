@@ -13,7 +13,9 @@ from tshim.nn.modules._module import global_hooks
 __all__ = ["OptimizedModule", "compile", "is_compiling", "reset"]
 
 _MODES = (None, "default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
-_GLOBAL_HOOKS = [table for name, table in vars(global_hooks).items() if name.startswith("_global") and isinstance(table, dict)]
+_GLOBAL_HOOKS = [
+    table for name, table in vars(global_hooks).items() if name.startswith("_global") and isinstance(table, dict)
+]
 _compiled: weakref.WeakSet[Compiled] = weakref.WeakSet()
 
 

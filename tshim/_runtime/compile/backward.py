@@ -62,7 +62,10 @@ class Tape:
             self._programs[key] = self._build(needed, key[1:])
         executable, reached = self._programs[key]
         arrays = iter(executable([*residuals, *(array_of(grad) for grad in given if grad is not None)]))
-        return [wrap(next(arrays), spec) if flag else None for flag, spec in zip(reached, self.boundary.values(), strict=True)]
+        return [
+            wrap(next(arrays), spec) if flag else None
+            for flag, spec in zip(reached, self.boundary.values(), strict=True)
+        ]
 
     def _build(self, needed: tuple[bool, ...], specs: Sequence[Spec | None]) -> tuple[Executable, list[bool]]:
         reached: list[bool] = []
@@ -79,7 +82,12 @@ class Tape:
                     roots = [(edge, wrap(next(rest), spec)) for (edge, _), spec in pairs if spec is not None]
                     sinks = [(node, 0) for node, flag in zip(self.boundary, needed, strict=True) if flag]
                     found = engine.run(
-                        roots, create_graph=False, retain_graph=True, sinks=sinks, accumulate=False, boundary=self.boundary
+                        roots,
+                        create_graph=False,
+                        retain_graph=True,
+                        sinks=sinks,
+                        accumulate=False,
+                        boundary=self.boundary,
                     )
                     grads = [(found.get((node, 0)), spec) for node, spec in self.boundary.items()]
                     reached[:] = [grad is not None for grad, _ in grads]

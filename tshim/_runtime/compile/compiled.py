@@ -73,7 +73,9 @@ class Compiled:
             known = self.surroundings = Surroundings(self.scope, roots)
         return Call(known, args, kwargs, self.uses_grads)
 
-    def _compile(self, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Program, Call]:
+    def _compile(
+        self, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> tuple[Program, Call]:
         if self.traces >= TRACE_LIMIT:
             raise Untraceable(f"its shapes or the Python values that it reaches have changed {TRACE_LIMIT} times")
         self.traces += 1
@@ -137,5 +139,7 @@ def _is_long_lived(value: Any) -> bool:
 
 
 def _user_line(error: BaseException) -> str:
-    frames = [pair for pair in traceback.walk_tb(error.__traceback__) if not is_library(pair[0].f_globals.get("__name__"))]
+    frames = [
+        pair for pair in traceback.walk_tb(error.__traceback__) if not is_library(pair[0].f_globals.get("__name__"))
+    ]
     return f" ({frames[-1][0].f_code.co_filename}, line {frames[-1][1]})" if frames else ""

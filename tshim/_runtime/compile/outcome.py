@@ -55,7 +55,9 @@ class Outcome:
                 moved.append((tensor, alias(tensor, tensor._spec, tensor._offset)))
             if tensor._edge is not each.inner_edge:
                 if history.is_leaf(tensor) or any(captured[id(t)].view for t in each.region.members):
-                    raise Untraceable("it changes whether an outside tensor requires grad, or records a write to a view")
+                    raise Untraceable(
+                        "it changes whether an outside tensor requires grad, or records a write to a view"
+                    )
                 rewritten.append(tensor)
 
         # Kept, so that no other object can take one of these ids.
@@ -73,7 +75,9 @@ class Outcome:
 
         self.storages: list[Storage] = []
         self._roots: list[tuple[Edge, Spec]] = []
-        self._sources = {each.inner_edge[0]: each for each in captured.values() if each.inner_edge not in (None, DEAD_END)}
+        self._sources = {
+            each.inner_edge[0]: each for each in captured.values() if each.inner_edge not in (None, DEAD_END)
+        }
         made = [tensor for tensor in found.tensors if id(tensor) not in captured]
         known = captured.keys() | map(id, made)
         self._made = [self._describe(trace, tensor, known) for tensor in made]
@@ -156,7 +160,11 @@ class Outcome:
         for made in self._made:
             if made.base is not None:
                 base = memo[made.base] if memo[made.base]._view is None else memo[made.base]._view[0]
-                memo[made.identity]._view = base, base._edge, history.MADE_WITHOUT_GRAD if made.history is NO_PATH else None
+                memo[made.identity]._view = (
+                    base,
+                    base._edge,
+                    history.MADE_WITHOUT_GRAD if made.history is NO_PATH else None,
+                )
         for identity, twin in self._moved:
             point_at(memo[identity], memo[twin]._storage, memo[twin]._spec, memo[twin]._offset)
         for identity, grad in self._grads:
