@@ -3,6 +3,7 @@
 import copy
 import functools
 import warnings
+import weakref
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
@@ -21,6 +22,8 @@ Hook: TypeAlias = Callable[..., Any]
 
 _global_optimizer_pre_hooks: OrderedDict[int, Hook] = OrderedDict()
 _global_optimizer_post_hooks: OrderedDict[int, Hook] = OrderedDict()
+# For the schedulers' warning. As an attribute, this would be state that makes a compiled step trace twice.
+not_stepped: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 _HOOK_TABLES = [
     f"_optimizer_{event}_{when}_hooks"
     for event in ("step", "state_dict", "load_state_dict")
@@ -64,6 +67,7 @@ class Optimizer:
         self.state: defaultdict[Any, Any] = defaultdict(dict)
         self.param_groups: list[Group] = []
         self._install_hooks()
+        not_stepped[id(self)] = self
         given: list[Any] = list(params)
         if not given:
             raise ValueError("optimizer got an empty parameter list")
@@ -144,6 +148,7 @@ class Optimizer:
                     if not isinstance(changed, tuple) or len(changed) != 2:
                         raise RuntimeError(f"{hook} must return None or a tuple of (new_args, new_kwargs)")
                     args, kwargs = changed
+            not_stepped.pop(id(self), None)
             loss = func(*args, **kwargs)
             for hook in (*self._optimizer_step_post_hooks.values(), *_global_optimizer_post_hooks.values()):
                 hook(self, args, kwargs)

@@ -14,12 +14,12 @@ __all__ = ["SGD", "sgd"]
 
 
 def _by_age(batch: Batch, created: Sequence[int]) -> Iterator[Batch]:
-    """A new buffer becomes the gradient. It starts at zero, so an undampened step does that with no other kernel."""
+    """Parameters with new buffers step apart. `restart` is a number, so that the first step needs no other kernel."""
     if created:
-        yield batch.only(created)._replace(settings=batch.settings | {"dampening": 0.0})
+        yield batch.only(created)._replace(settings=batch.settings | {"restart": 1.0})
         batch = batch.only(sorted(set(range(len(batch.params))).difference(created)))
     if batch.params:
-        yield batch
+        yield batch._replace(settings=batch.settings | {"restart": 0.0})
 
 
 class SGD(RuleOptimizer):

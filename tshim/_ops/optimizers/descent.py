@@ -1,5 +1,6 @@
 """Rules that follow the gradient or its sign, with no measure of its size."""
 
+import jax
 import jax.numpy as jnp
 
 from tshim._ops.helpers import Array
@@ -12,8 +13,8 @@ def with_momentum(direction: Array, state: Fields, h: Fields) -> Array:
     if buffer is None:
         return direction
     moved, _ = optax().trace(h.momentum).update((1 - h.dampening) * direction, optax().TraceState(buffer))
-    if h.restart:
-        moved = direction
+    # SGD's buffer starts as a detached copy of the first gradient.
+    moved = jnp.where(h.restart, jax.lax.stop_gradient(direction), moved)
     # A momentum of zero leaves the buffer alone. Testing that here lets a schedule change it with no new compile.
     state.momentum_buffer = jnp.where(h.momentum != 0, moved, buffer)
     if h.nesterov:

@@ -74,7 +74,7 @@ def fused_sgd(
     if self and not state and momentum != 0:
         raise RuntimeError("_fused_sgd_: a momentum needs a buffer for each parameter")
     settings = dict(lr=lr, weight_decay=weight_decay, momentum=momentum, dampening=dampening, nesterov=nesterov)
-    _apply(sgd, self, grads, state, (grad_scale, found_inf), maximize=maximize, restart=is_first_step, **settings)
+    _apply(sgd, self, grads, state, (grad_scale, found_inf), maximize=maximize, restart=int(is_first_step), **settings)
 
 
 @composite("_fused_adagrad_")

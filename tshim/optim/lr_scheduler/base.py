@@ -4,7 +4,7 @@ import warnings
 from typing import Any
 
 from tshim import Tensor
-from tshim.optim.optimizer import Optimizer
+from tshim.optim.optimizer import Optimizer, not_stepped
 
 Group = dict[str, Any]
 
@@ -93,6 +93,9 @@ class LRScheduler:
 
     def step(self, epoch: int | None = None) -> None:
         """Advance by one epoch. Call it after the optimizer's step."""
+        if self._step_count == 1 and id(self.optimizer) in not_stepped and not hasattr(self.optimizer, "_opt_called"):
+            message = "Detected call of `lr_scheduler.step()` before `optimizer.step()`, which skips the first rate"
+            warnings.warn(message, stacklevel=2)
         self._step_count += 1
         if epoch is not None:
             warn_about_epoch()
