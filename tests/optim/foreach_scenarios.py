@@ -30,6 +30,7 @@ def call(name, torch):
         args = [[values[0], values[0].t()] for values in args]
     base, _, overload = name.partition(".")
     result = getattr(getattr(torch.ops.aten, base), overload or "default")(*args, **kwargs)
+    result = None if base.endswith("_") else result
     return result, [tensor.stride() for tensor in result or ()], args[0]
 
 

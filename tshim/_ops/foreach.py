@@ -1,6 +1,7 @@
 """Which one-tensor call each `_foreach_` operator makes for each element of its lists."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from tshim._core.tensor import Tensor
@@ -9,12 +10,9 @@ from tshim._registry.table import BY_BASE, Entry
 
 PREFIX = "_foreach_"
 
-_OTHER_NAMES = {
-    "maximum": "clamp_min",
-    "minimum": "clamp_max",
-    "norm": "linalg_vector_norm",
-    "powsum": "linalg__powsum",
-}
+_OTHER_NAMES = {"norm": "linalg_vector_norm", "powsum": "linalg__powsum"}
+# These have no one-tensor form that takes a number or writes in place. Clamping differs only in the gradient of a tie.
+_CLAMPS = {"maximum": "clamp_min", "minimum": "clamp_max"}
 # Arguments that the one-tensor operator takes by keyword, although the list operator takes them by position.
 _KEYWORDS = {"dtype": "dtype", "value": "value", "scalars": "value"}
 
@@ -24,6 +22,15 @@ class Element(NamedTuple):
 
     operator: str
     keywords: tuple[str, ...]
+    # What to call in its place while gradients are recorded.
+    recorded: Callable[..., Tensor] | None
+
+
+def _extreme(name: str, inplace: bool, self: Tensor, other: Any) -> Tensor:
+    if not isinstance(other, Tensor):
+        other = aten.scalar_tensor(other, dtype=aten.result_type(self, other), device=self.device)
+    result = getattr(aten, name)(self.clone() if inplace else self, other)
+    return self.copy_(result) if inplace else result  # type: ignore[no-any-return]
 
 
 def element_of(entry: Entry) -> Element:
@@ -35,7 +42,8 @@ def element_of(entry: Entry) -> Element:
         for n, a in enumerate(arguments)
         if a.keyword_only or (n > 1 and a.name in _KEYWORDS)
     ]
-    return Element(_OTHER_NAMES.get(stem, stem) + name[len(stem) :], tuple(keywords))
+    recorded = functools.partial(_extreme, stem, entry.is_inplace) if stem in _CLAMPS else None
+    return Element((_OTHER_NAMES | _CLAMPS).get(stem, stem) + name[len(stem) :], tuple(keywords), recorded)
 
 
 def derived_entries() -> list[Entry]:

@@ -75,8 +75,6 @@ def _interfere(calls: Sequence[Call]) -> bool:
 
 
 def _worth_joining(calls: Sequence[Call], inplace: bool) -> bool:
-    if state.grad_enabled and any(tensor.requires_grad for _, tensors, _ in calls for tensor in tensors):
-        return False
     # Once one element needs XLA, the small ones go along: on the host lane each would wait for its operands.
     if all(plan.runs_on_host(tensors) for plan, tensors, _ in calls):
         return False
@@ -91,13 +89,17 @@ def _run(entry: Entry, element: foreach.Element, values: Sequence[Any]) -> list[
     requests = [(row[:split], dict(zip(element.keywords, row[split:], strict=True))) for row in rows]
     function, inplace = getattr(aten, element.operator), entry.is_inplace
     calls: list[Call] = []
+    records = False
     for args, kwargs in requests:
         plan, tensors, numbers = function.overloads.resolve(args, kwargs)
+        records = records or (state.grad_enabled and any(tensor.requires_grad for tensor in tensors))
         if isinstance(plan, Plan):
             calls.append((plan, tensors, numbers if plan.prepare is None else plan.prepare(tensors, numbers)))
             if inplace:
                 plan.learn(calls[-1][2])  # a bad element is reported before any other is written
-    if count == 1 or len(calls) < count or not _worth_joining(calls, inplace):
+    if records and element.recorded is not None:
+        function = element.recorded
+    if records or count == 1 or len(calls) < count or not _worth_joining(calls, inplace):
         return [function(*args, **kwargs) for args, kwargs in requests]
     plans, tensor_groups, number_groups = zip(*calls, strict=True)
     shared = [value for value in arguments if type(value) is not list]
@@ -122,7 +124,7 @@ class _Derived:
 
     def __call__(self, *values: Any) -> Any:
         results = _run(self.entry, self.element, values)
-        return None if self.entry.is_inplace else tuple(results)
+        return values[0] if self.entry.is_inplace else tuple(results)
 
 
 for _entry in foreach.derived_entries():
