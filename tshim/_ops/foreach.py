@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from tshim._core.tensor import Tensor
-from tshim._registry import aten, composite
+from tshim._registry import aten, composite, promotion
 from tshim._registry.table import BY_BASE, Entry
 
 PREFIX = "_foreach_"
@@ -28,7 +28,8 @@ class Element(NamedTuple):
 
 def _extreme(name: str, inplace: bool, self: Tensor, other: Any) -> Tensor:
     if not isinstance(other, Tensor):
-        other = aten.scalar_tensor(other, dtype=aten.result_type(self, other), device=self.device)
+        dtype = promotion.result_type(map(promotion.operand, (self, other)))
+        other = aten.scalar_tensor(other, dtype=dtype, device=self.device)
     result = getattr(aten, name)(self.clone() if inplace else self, other)
     return self.copy_(result) if inplace else result  # type: ignore[no-any-return]
 

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 
 from tshim._ops.helpers import Array
-from tshim._ops.optimizers.rule import Fields, decayed, optax, update_rule
+from tshim._ops.optimizers.rule import Fields, Rule, decayed, optax
 
 
 def with_momentum(direction: Array, state: Fields, h: Fields) -> Array:
@@ -22,29 +22,23 @@ def with_momentum(direction: Array, state: Fields, h: Fields) -> Array:
     return jnp.where(h.momentum != 0, state.momentum_buffer, direction)
 
 
-@update_rule()
+@Rule
 def sgd(param: Array, grad: Array, state: Fields, h: Fields) -> Array:
     param, grad = decayed(param, grad, h)
     return param - h.lr * with_momentum(grad, state, h)
 
 
-def _averaging(counters: Fields, h: Fields) -> dict[str, Array]:
-    """A step uses the rates that the one before it left."""
-    factors = {"rate": counters.eta, "shrink": 1 - h.lambd * counters.eta, "weight": counters.mu}
-    counters.eta = h.lr / (1 + h.lambd * h.lr * counters.step) ** h.alpha
-    counters.mu = 1 / jnp.maximum(counters.step - h.t0, 1)
-    return factors
-
-
-@update_rule(_averaging)
+@Rule
 def asgd(param: Array, grad: Array, state: Fields, h: Fields) -> Array:
     param, grad = decayed(param, grad, h)
-    param = param * h.shrink - h.rate * grad
-    state.ax = jnp.where(h.weight == 1, param, state.ax + h.weight * (param - state.ax))
+    param = param * (1 - h.lambd * state.eta) - state.eta * grad
+    state.ax = jnp.where(state.mu == 1, param, state.ax + state.mu * (param - state.ax))
+    state.eta = h.lr / (1 + h.lambd * h.lr * state.step) ** h.alpha
+    state.mu = 1 / jnp.maximum(state.step - h.t0, 1)
     return param
 
 
-@update_rule()
+@Rule
 def rprop(param: Array, grad: Array, state: Fields, h: Fields) -> Array:
     agreement = grad * state.prev
     growth = jnp.where(agreement > 0, h.etaplus, jnp.where(agreement < 0, h.etaminus, 1))

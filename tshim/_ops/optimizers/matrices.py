@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from tshim._ops.helpers import Array
-from tshim._ops.optimizers.rule import Fields, decayed, optax, update_rule
+from tshim._ops.optimizers.rule import Fields, Rule, decayed, optax
 
 
 def _refuse_complex(name: str, h: Fields) -> None:
@@ -18,22 +18,19 @@ def _root_mean_square(values: Array) -> Array:
     return jnp.sqrt(jnp.mean(values * values))
 
 
-def _relative_rate(counters: Fields, h: Fields) -> dict[str, Array]:
-    return {"rate": jnp.minimum(h.lr, counters.step**-0.5), "beta2": 1 - counters.step**h.beta2_decay}
-
-
-@update_rule(_relative_rate)
+@Rule
 def adafactor(param: Array, grad: Array, state: Fields, h: Fields) -> Array:
     _refuse_complex("Adafactor", h)
     floor = float(jnp.finfo(h.dtype).eps) if h.default_eps1 else h.eps1
-    rate = h.rate * jnp.maximum(_root_mean_square(param), h.eps2)
+    beta2 = 1 - state.step**h.beta2_decay
+    rate = jnp.minimum(h.lr, state.step**-0.5) * jnp.maximum(_root_mean_square(param), h.eps2)
     param, grad = decayed(param, grad, h)
     if grad.ndim > 1:
         means = (grad * grad).mean(-1, keepdims=True), (grad * grad).mean(-2, keepdims=True)
-        state.row_var, state.col_var = optax().tree.update_moment(means, (state.row_var, state.col_var), h.beta2, 1)
+        state.row_var, state.col_var = optax().tree.update_moment(means, (state.row_var, state.col_var), beta2, 1)
         variance = state.row_var * state.col_var / jnp.maximum(state.row_var.mean(-2, keepdims=True), floor)
     else:
-        variance = state.variance = optax().tree.update_moment(grad, state.variance, h.beta2, 2)
+        variance = state.variance = optax().tree.update_moment(grad, state.variance, beta2, 2)
     direction = grad / jnp.sqrt(jnp.maximum(variance, floor * floor))
     return param - rate / jnp.maximum(_root_mean_square(direction) / h.d, 1) * direction
 
@@ -62,7 +59,7 @@ def _orthogonalised(matrix: Array, h: Fields) -> Array:
     return jax.lax.fori_loop(0, h.ns_steps.astype(int), iterate, matrix)
 
 
-@update_rule()
+@Rule
 def muon(param: Array, grad: Array, state: Fields, h: Fields) -> Array:
     _refuse_complex("Muon", h)
     if param.ndim != 2:

@@ -16,7 +16,6 @@ from tshim._registry import aten, kernel
 # Hyperparameters and switches by name, or one parameter's state by name.
 Fields: TypeAlias = SimpleNamespace
 Update: TypeAlias = Callable[[Array, Array, Fields, Fields], Array]
-Schedule: TypeAlias = Callable[[Fields, Fields], dict[str, Array]]
 
 # State that is one number for each parameter.
 COUNTERS = ("step", "mu_product", "eta", "mu")
@@ -40,14 +39,15 @@ class Rule:
     """An optimizer's mathematics, as the private operator `_<name>_step_`.
 
     `update(param, grad, state, settings)` returns the new parameter and rebinds the fields of `state`. It sees real
-    arrays of at least 32 bits, and a gradient that is already negated under `maximize`.
+    arrays of at least 32 bits, a gradient that is negated under `maximize`, and a `step` that has advanced. Counters
+    and settings arrive as `as_number` gives them.
 
-    `schedule(counters, settings)` runs once, on float64 vectors with an element for each parameter, after `step` has
-    advanced. It may rebind the other counters. `update` finds its own element of each result among its settings.
+    Each parameter works out its own bias corrections. Slices of a shared vector would make every update a different
+    fusion, where XLA now compiles one for each shape.
     """
 
-    def __init__(self, update: Update, schedule: Schedule | None = None) -> None:
-        self.name, self.update, self.schedule = update.__name__, update, schedule
+    def __init__(self, update: Update) -> None:
+        self.name, self.update = update.__name__, update
         # Jitted so that parameters of one shape are traced once.
         self._update_one = jax.jit(self._trace_one, static_argnums=0)
         kernel(f"_{self.name}_step_({_ARGUMENTS}) -> ()", constant=("counters",), node="OptimizerStep")(self._kernel)
@@ -101,25 +101,16 @@ class Rule:
                 raise ValueError(f"Tensor {name} must be 1-element, but has the shape {list(value.shape)}")
             settings[name] = as_number(value)
         count = len(params)
-        old = _columns([name for name in state_names if name in COUNTERS], counters, count)
-        held = _columns([name for name in state_names if name not in COUNTERS], buffers, count)
-        new, factors = self._advance(old, settings, switches)
+        counter_names = [name for name in state_names if name in COUNTERS]
+        buffer_names = [name for name in state_names if name not in COUNTERS]
+        held = _columns(counter_names, counters, count) | _columns(buffer_names, buffers, count)
         results = []
         for n, (param, grad) in enumerate(zip(params, grads, strict=True)):
             self._check(param, grad)
             own = {name: column[n] for name, column in held.items()}
-            results.append(self._update_one(switches, param, grad, own, settings, _elements(factors, n)))
-        updated = (
-            [param for param, _ in results],
-            [value for name in old for value in new.get(name, [None] * count)],
-            [own[name] for name in held for _, own in results],
-        )
-        if "found_inf" not in settings:
-            return updated
-        return tuple(
-            [None if b is None else jnp.where(settings["found_inf"] != 0, a, b) for a, b in zip(*pair, strict=True)]
-            for pair in zip((params, counters, buffers), updated, strict=True)
-        )
+            results.append(self._update_one(switches, param, grad, own, settings))
+        states = ([own.get(name) for name in kind for _, own in results] for kind in (counter_names, buffer_names))
+        return [param for param, _ in results], *states
 
     def _check(self, param: Array, grad: Array) -> None:
         if dtypes.from_numpy(param.dtype) not in dtypes.INEXACT:
@@ -127,32 +118,21 @@ class Rule:
         if grad.shape != param.shape:
             raise RuntimeError(f"{self.name}: a parameter of shape {param.shape} has a gradient of shape {grad.shape}")
 
-    def _advance(
-        self, counters: dict[str, list[Array]], settings: dict[str, Array], switches: tuple[str, ...]
-    ) -> tuple[dict[str, list[Array]], dict[str, Array]]:
-        """The counters that change, and the schedule's factors."""
-        new = {}
-        if "step" in counters and "counted" not in switches:
-            new["step"] = [jax.lax.add(step, jnp.ones((), step.dtype)) for step in counters["step"]]
-        if self.schedule is None:
-            return new, {}
-        stacked = {name: _stack(column) for name, column in (counters | new).items()}
-        fields = Fields(**stacked)
-        factors = self.schedule(fields, _Settings(switches, settings))
-        for name, values in vars(fields).items():
-            if values is not stacked[name]:
-                new[name] = [values[n].astype(was.dtype).reshape(was.shape) for n, was in enumerate(counters[name])]
-        return new, factors
-
     def _trace_one(
-        self, switches: tuple[str, ...], param: Array, grad: Array, own: dict[str, Any], settings: Any, factors: Any
+        self, switches: tuple[str, ...], param: Array, grad: Array, own: dict[str, Any], settings: dict[str, Array]
     ) -> tuple[Array, dict[str, Any]]:
-        values, grad, state = jax.tree.map(_widened, (param, grad.astype(jnp.result_type(param, grad)), own))
-        factors = {name: value.astype(values.dtype) for name, value in factors.items()}
-        fields, given = Fields(**state), _Settings(switches, settings | factors)
-        given.dtype = param.dtype
-        values = self.update(values, -grad if given.maximize else grad, fields, given)
-        return jax.tree.map(_restored, (values, vars(fields)), (param, own))  # type: ignore[no-any-return]
+        given = _Settings(switches, {**settings, "dtype": param.dtype})
+        state = {name: as_number(value) if name in COUNTERS else _widened(value) for name, value in own.items()}
+        if "step" in own and not given.counted:
+            state["step"] = as_number(own["step"] + 1)
+        fields, grad = Fields(**state), _widened(grad.astype(jnp.result_type(param, grad)))
+        values = self.update(_widened(param), -grad if given.maximize else grad, fields, given)
+        new = jax.tree.map(_restored, (values, vars(fields)), (param, own))
+        if "found_inf" in settings:
+            new = jax.tree.map(functools.partial(jnp.where, given.found_inf != 0), (param, own), new)
+        if given.counted:
+            new[1].pop("step", None)
+        return new  # type: ignore[no-any-return]
 
 
 class _Settings(Fields):
@@ -163,11 +143,6 @@ class _Settings(Fields):
 
     def __getattr__(self, name: str) -> bool:
         return False
-
-
-def update_rule(schedule: Schedule | None = None) -> Callable[[Update], Rule]:
-    """Decorator: make a `Rule` of an update function."""
-    return lambda update: Rule(update, schedule)
 
 
 def decayed(param: Array, grad: Array, settings: Fields) -> tuple[Array, Array]:
@@ -188,20 +163,15 @@ def as_number(value: Array) -> Array:
     return jax.lax.full_like(jnp.asarray(0.0), jnp.reshape(value, ()))
 
 
-def _stack(column: list[Array]) -> Array:
-    return jnp.concatenate([jax.lax.reshape(value, (1,)) for value in column]).astype(float)
-
-
-def _elements(vectors: dict[str, Array], n: int) -> dict[str, Array]:
-    return {name: jax.lax.index_in_dim(vector, n, keepdims=False) for name, vector in vectors.items()}
-
-
 def _widened(value: Array) -> Array:
     """The real and imaginary parts of a complex number are optimised as two parameters."""
+    if value is None:
+        return None
     if jnp.iscomplexobj(value):
         return jnp.stack([value.real, value.imag], -1)
     return value.astype(jnp.float32) if value.dtype.itemsize < 4 else value
 
 
 def _restored(value: Array, like: Array) -> Array:
-    return (jax.lax.complex(value[..., 0], value[..., 1]) if jnp.iscomplexobj(like) else value).astype(like.dtype)
+    value = jax.lax.complex(value[..., 0], value[..., 1]) if jnp.iscomplexobj(like) else value
+    return (value.reshape(like.shape) if value.size == like.size == 1 else value).astype(like.dtype)

@@ -4,17 +4,17 @@ import jax.numpy as jnp
 
 from tshim._ops.helpers import Array
 from tshim._ops.optimizers.descent import with_momentum
-from tshim._ops.optimizers.rule import Fields, decayed, optax, update_rule
+from tshim._ops.optimizers.rule import Fields, Rule, decayed, optax
 
 
-@update_rule(lambda counters, h: {"rate": h.lr / (1 + (counters.step - 1) * h.lr_decay)})
+@Rule
 def adagrad(param: Array, grad: Array, state: Fields, h: Fields) -> Array:
     param, grad = decayed(param, grad, h)
     state.sum = state.sum + grad * grad
-    return param - h.rate * grad / (jnp.sqrt(state.sum) + h.eps)
+    return param - h.lr / (1 + (state.step - 1) * h.lr_decay) * grad / (jnp.sqrt(state.sum) + h.eps)
 
 
-@update_rule()
+@Rule
 def adadelta(param: Array, grad: Array, state: Fields, h: Fields) -> Array:
     param, grad = decayed(param, grad, h)
     before = optax().ScaleByAdaDeltaState(state.square_avg, state.acc_delta)
@@ -22,7 +22,7 @@ def adadelta(param: Array, grad: Array, state: Fields, h: Fields) -> Array:
     return param - h.lr * delta
 
 
-@update_rule()
+@Rule
 def rmsprop(param: Array, grad: Array, state: Fields, h: Fields) -> Array:
     param, grad = decayed(param, grad, h)
     if h.centered:
