@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from tshim.nn.parameter import Parameter
-
-from tshim.nn import functional, init, modules, parameter, utils
+from tshim.nn import attention, functional, init, modules, parameter, utils
 from tshim.nn.buffer import Buffer
 from tshim.nn.modules import *  # noqa: F403
+from tshim.nn.parameter import Parameter
 from tshim.nn.uninitialized import UninitializedBuffer, UninitializedParameter
 
 __all__ = [
@@ -14,6 +13,7 @@ __all__ = [
     "Parameter",
     "UninitializedBuffer",
     "UninitializedParameter",
+    "attention",
     "factory_kwargs",
     "functional",
     "init",

@@ -165,6 +165,10 @@ def scaled_dot_product_attention(
     scale: float | None,
     enable_gqa: bool,
 ) -> Tensor:
+    if attn_mask is not None and hasattr(type(attn_mask), "follows_query"):  # a CausalBias
+        if is_causal:
+            raise ValueError("CausalBias should not be used with causal=True")
+        attn_mask = attn_mask.to(query.device)
     keep = _keep(query, key, value, attn_mask, dropout_p, enable_gqa) if dropout_p > 0 else None
     may_fuse = keep is None and FLASH in allowed_backends and (attn_mask is None or not attn_mask.requires_grad)
     must_fuse = MATH not in allowed_backends and query.is_cpu

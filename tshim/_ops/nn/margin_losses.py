@@ -24,7 +24,7 @@ def _same_rank(*names: str) -> Any:
 _REAL = {"accepts": dtypes.REALS, "opmath": True, "broadcasts": True, "layout": layouts.elementwise}
 
 
-@kernel("hinge_embedding_loss", **_REAL, node=named_by_reduction("AddBackward0"))
+@kernel("hinge_embedding_loss", **_REAL, constant=("target",), node=named_by_reduction("AddBackward0"))
 def hinge_embedding_loss(x: Array, target: Array, /, margin: float, reduction: int) -> Array:
     wide = x if jnp.issubdtype(x.dtype, jnp.floating) else x.astype(dtypes.get_default_dtype().numpy)
     apart = at_least(margin - wide, 0).astype(x.dtype)
@@ -46,6 +46,7 @@ def margin_ranking_loss(input1: Array, input2: Array, target: Array, margin: flo
     "cosine_embedding_loss",
     promote=Promote.FLOAT,
     operands=("input1", "input2"),
+    constant=("target",),
     accepts=dtypes.FLOATS,
     opmath=True,
     node=named_by_reduction("AddBackward0"),

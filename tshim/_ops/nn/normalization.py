@@ -6,7 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 
-from tshim._core import dtypes, sizes
+from tshim._core import dtypes, formats, sizes
 from tshim._core.casting import cast
 from tshim._core.sizes import Shape
 from tshim._ops.helpers import Array, axes_of
@@ -90,7 +90,12 @@ def group_norm(x: Array, /, num_groups: int, weight: Any, bias: Any, eps: float,
     return _by_groups(x, (*x.shape[:2], math.prod(x.shape[2:])), num_groups, weight, bias, eps)[0]
 
 
-@kernel("native_group_norm", **_GROUPS)
+def _check_dense(call: Call) -> None:
+    if not any(map(call["x"].is_contiguous, (formats.contiguous_format, formats.channels_last, formats.channels_last_3d))):
+        raise RuntimeError("native_group_norm expects an input that is contiguous or channels last: call group_norm")
+
+
+@kernel("native_group_norm", **_GROUPS, check=_check_dense)
 def native_group_norm(
     x: Array, /, weight: Array | None, bias: Array | None, N: int, C: int, HxW: int, group: int, eps: float
 ) -> tuple[Array, Array, Array]:
