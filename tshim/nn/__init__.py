@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tshim.nn import attention, functional, init, modules, parameter, utils
+from tshim.nn import attention, functional, grad, init, modules, parameter, utils
 from tshim.nn.buffer import Buffer
 from tshim.nn.modules import *  # noqa: F403
 from tshim.nn.parameter import Parameter
@@ -16,6 +16,7 @@ __all__ = [
     "attention",
     "factory_kwargs",
     "functional",
+    "grad",
     "init",
     "modules",
     "parameter",

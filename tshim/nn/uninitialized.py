@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from tshim.nn.parameter import Parameter
-
 import tshim
 from tshim import Tensor
+from tshim.nn.parameter import Parameter
 
 # What can be asked of a tensor, or done to it, without knowing its shape.
 _SHAPELESS = {"__get__", "__set__", "__hash__", "size", "is_complex", "is_floating_point", "get_device", "copy_"}

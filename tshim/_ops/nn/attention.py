@@ -188,9 +188,9 @@ def _attention_math(
     scale: float | None,
     enable_gqa: bool,
 ) -> tuple[Tensor, Tensor]:
-    keep = None
-    if dropout_p > 0:
-        keep = _keep(query, key, value, attn_mask, dropout_p, enable_gqa) if dropout_mask is None else dropout_mask
+    if dropout_mask is not None:
+        raise NotImplementedError("the dropout_mask of _scaled_dot_product_attention_math is not implemented in tshim")
+    keep = _keep(query, key, value, attn_mask, dropout_p, enable_gqa) if dropout_p > 0 else None
     # This operator adds any mask to the scores, a boolean one too.
     mask = attn_mask.to(query.dtype) if attn_mask is not None and attn_mask.dtype is dtypes.bool else attn_mask
     return aten._attention(query, key, value, mask, keep, dropout_p, is_causal, scale, enable_gqa, False, False, True)

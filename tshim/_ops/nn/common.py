@@ -1,4 +1,4 @@
-"""What the kernels of this family share: working precision, a loss's reduction, and gradients that are not the value's."""
+"""What the kernels of this family share: working precision, a loss's reduction, and borrowed gradients."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar

@@ -15,7 +15,13 @@ from tshim._registry import Promote, kernel, layouts, pointwise
 _PRODUCT_IF_LARGE, _PRODUCT, _DIFFERENCES = range(3)
 
 
-@pointwise("pairwise_distance", promote=Promote.FLOAT, layout=layouts.contiguous, node="NormBackward1")
+@pointwise(
+    "pairwise_distance",
+    promote=Promote.FLOAT,
+    layout=layouts.contiguous,
+    node="NormBackward1",
+    inert=lambda call: call["p"] == 0,
+)
 def pairwise_distance(x1: Array, x2: Array, p: float, eps: float, keepdim: bool = False) -> Array:
     difference = x1 - x2 + eps
     axes = axes_of(-1, difference.ndim)

@@ -12,7 +12,7 @@ from tshim._ops.helpers import Array
 class Moments(NamedTuple):
     """`x - mean` is `centred - drift`, where `centred` is x less a constant, and `drift` is zero but for its gradient.
 
-    Derivatives of every order are exact, and the backward pass takes two sums over x where the plain formula takes four.
+    Derivatives of every order are exact, and the backward pass needs only two sums over x.
     """
 
     centred: Array

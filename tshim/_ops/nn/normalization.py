@@ -91,7 +91,8 @@ def group_norm(x: Array, /, num_groups: int, weight: Any, bias: Any, eps: float,
 
 
 def _check_dense(call: Call) -> None:
-    if not any(map(call["x"].is_contiguous, (formats.contiguous_format, formats.channels_last, formats.channels_last_3d))):
+    x = call["x"]
+    if not (x.contiguous or x.is_contiguous(formats.channels_last) or x.is_contiguous(formats.channels_last_3d)):
         raise RuntimeError("native_group_norm expects an input that is contiguous or channels last: call group_norm")
 
 

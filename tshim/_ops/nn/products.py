@@ -74,5 +74,5 @@ def scaled_mm(
         product += bias.ravel().astype(np.float32)
     dtype = a.dtype if out_dtype is None else out_dtype
     if scale_result is not None and dtypes.from_numpy(dtype) in dtypes.FLOAT8:
-        product /= scale_result.reshape(())
+        raise NotImplementedError("_scaled_mm with a scale_result for a float8 result is not implemented in tshim")
     return cast(product, dtype)

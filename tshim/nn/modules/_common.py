@@ -4,11 +4,10 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from tshim.nn.parameter import Parameter
-
 import tshim
 from tshim import Tensor
 from tshim.nn import init
+from tshim.nn.parameter import Parameter
 
 
 def settings(module: Any, *names: str, bare: int = 0, **defaults: Any) -> str:

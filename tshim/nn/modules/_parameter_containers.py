@@ -5,10 +5,9 @@ from collections import OrderedDict
 from collections.abc import Iterable, Iterator, KeysView, Mapping, Sized
 from typing import Any, Self
 
-from tshim.nn.parameter import Parameter
-
 from tshim import Tensor
 from tshim.nn.modules.module import Module
+from tshim.nn.parameter import Parameter
 
 
 def position_in(container: Sized, idx: int) -> int:

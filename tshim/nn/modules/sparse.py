@@ -2,14 +2,13 @@
 
 from typing import Any, Self
 
-from tshim.nn.parameter import Parameter
-
 import tshim
 from tshim import Tensor
 from tshim.nn import functional as F
 from tshim.nn import init
 from tshim.nn.modules._common import describe, new_parameter, settings
 from tshim.nn.modules.module import Module
+from tshim.nn.parameter import Parameter
 
 
 def _table_size(embeddings: Tensor) -> tuple[int, int]:

@@ -3,10 +3,9 @@
 import copy
 from typing import Any
 
-from tshim.nn.parameter import Parameter
-
 import tshim
 from tshim import Tensor
+from tshim.nn.parameter import Parameter
 
 Fused = tuple[Parameter, Parameter]
 

@@ -5,12 +5,11 @@ import copy
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tshim.nn.parameter import Parameter
-
 import tshim
 from tshim import Tensor
 from tshim.nn.modules.container import ModuleDict, ModuleList
 from tshim.nn.modules.module import Module
+from tshim.nn.parameter import Parameter
 
 _cache_enabled = 0
 _cache: dict[tuple[int, str], Tensor] = {}

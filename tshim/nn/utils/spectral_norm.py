@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from tshim.nn.parameter import Parameter
-
 import tshim
 from tshim import Tensor
 from tshim.nn.modules.module import Module
+from tshim.nn.parameter import Parameter
 from tshim.nn.uninitialized import is_lazy
 from tshim.nn.utils import _norms
 from tshim.nn.utils._hooks import find_hook, take_hook

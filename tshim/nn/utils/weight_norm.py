@@ -3,10 +3,9 @@
 import warnings
 from typing import Any
 
-from tshim.nn.parameter import Parameter
-
 from tshim import Tensor
 from tshim.nn.modules.module import Module
+from tshim.nn.parameter import Parameter
 from tshim.nn.uninitialized import is_lazy
 from tshim.nn.utils._hooks import find_hook, take_hook
 from tshim.nn.utils._norms import magnitude, with_magnitude

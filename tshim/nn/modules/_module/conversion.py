@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from typing import Any, Self
 
-from tshim.nn.parameter import Parameter
-from tshim.nn.uninitialized import is_lazy
-
 import tshim
 from tshim import Tensor
 from tshim.nn.modules._module.tree import Tree
+from tshim.nn.parameter import Parameter
+from tshim.nn.uninitialized import is_lazy
 
 
 def parse_to(*args: Any, **kwargs: Any) -> tuple[Any, Any, bool, Any]:

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections import OrderedDict
 from typing import TYPE_CHECKING, Any
 
-from tshim.nn.parameter import Parameter
-
 from tshim import Tensor
 from tshim.nn.modules._module import global_hooks
+from tshim.nn.parameter import Parameter
 
 if TYPE_CHECKING:
     from tshim.nn.modules.module import Module

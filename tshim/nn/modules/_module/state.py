@@ -6,12 +6,11 @@ from collections import OrderedDict
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from tshim.nn.parameter import Parameter
-
 import tshim
 from tshim import Tensor
 from tshim.nn.modules._module.global_hooks import Hook
 from tshim.nn.modules._module.members import Members
+from tshim.nn.parameter import Parameter
 from tshim.nn.uninitialized import is_lazy
 from tshim.utils.hooks import RemovableHandle, add_hook
 

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Self, cast
 
-from tshim.nn.parameter import Parameter
-
 from tshim import Tensor
 from tshim.nn.modules._module.members import Members
+from tshim.nn.parameter import Parameter
 
 if TYPE_CHECKING:
     from tshim.nn.modules.module import Module
