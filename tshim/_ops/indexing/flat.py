@@ -37,5 +37,5 @@ def put(xp: Any, x: Array, /, index: Array, source: Array, accumulate: bool) -> 
     if xp is not np:
         return overwrite(flat, places, values).reshape(x.shape)
     x = editable(x)
-    x.flat[places.index] = values
+    x.flat[places.index.copy()] = values.copy()  # either may be a view of `x`
     return x

@@ -156,9 +156,9 @@ def _extreme_jvp(how: str, include_self: bool, primals: Any, tangents: Any) -> A
     x_wins, value_wins = (x == result).astype(x.dtype), (values == places.read(result)).astype(x.dtype)
     # Ties share evenly. PyTorch counts an equal element of `x` among them even when it took no part.
     ties = places.update(x_wins, value_wins, "add")
-    share = dx * x_wins / ties
+    share = dx * (x_wins / ties)
     share = share if include_self else jnp.where(_kept(x, places), share, 0)
-    return result, places.update(share, dvalues * value_wins / places.read(ties), "add")
+    return result, places.update(share, dvalues * (value_wins / places.read(ties)), "add")
 
 
 @jax.custom_jvp

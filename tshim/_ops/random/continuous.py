@@ -16,7 +16,7 @@ from tshim._core.spec import Spec
 from tshim._core.tensor import Tensor
 from tshim._ops.helpers import Array, Scalar, require
 from tshim._ops.random import laws
-from tshim._ops.random.laws import check_dtype, is_known, new_spec, spec_like
+from tshim._ops.random.laws import check_dtype, new_spec, spec_like
 from tshim._registry import Host, aten, composite, kernel
 
 
@@ -32,7 +32,7 @@ def _inexact(law: Callable[..., Tensor], name: str, spec: Spec, generator: Gener
 
 
 def _normal(spec: Spec, generator: Generator | None, mean: float = 0.0, std: float = 1.0) -> Tensor:
-    if is_known(std) and not std >= 0:
+    if not std >= 0:
         raise RuntimeError(f"normal expects std >= 0.0, but found std {std}")
     return _inexact(laws.normal, "normal", spec, generator, mean, std / math.sqrt(2) if spec.dtype.is_complex else std)
 
@@ -50,12 +50,11 @@ def rand_like(self: Tensor, dtype: Any, device: Any, memory_format: Any, generat
 @composite("uniform_")
 def uniform_(self: Tensor, from_: float, to: float, generator: Generator | None) -> Tensor:
     check_dtype("uniform_", self.dtype, dtypes.INEXACT)
-    if is_known(from_, to):
-        largest = float(ml_dtypes.finfo(self.dtype.to_real().numpy).max)
-        if not max(abs(from_), abs(to), to - from_) <= largest:
-            raise RuntimeError(f"uniform_: the interval from {from_} to {to} is out of bounds for {self.dtype}")
-        if not from_ <= to:
-            raise RuntimeError(f"uniform_ expects to return a [from, to) range, but found from={from_} > to={to}")
+    largest = float(ml_dtypes.finfo(self.dtype.to_real().numpy).max)
+    if not (abs(from_) <= largest and abs(to) <= largest and to - from_ <= largest):
+        raise RuntimeError(f"uniform_: the interval from {from_} to {to} is out of bounds for {self.dtype}")
+    if from_ > to:
+        raise RuntimeError(f"uniform_ expects to return a [from, to) range, but found from={from_} > to={to}")
     return self.copy_(_inexact(laws.uniform, "uniform_", self._spec, generator, from_, to))
 
 
@@ -118,7 +117,7 @@ def place_normal(xp: Any, noise: Array, mean: Array | None, std: Array | None, s
 
 
 def _check_positive(name: str, parameter: str, value: float) -> None:
-    if is_known(value) and not value > 0:
+    if not value > 0:
         raise RuntimeError(f"{name} expects {parameter} > 0.0, but found {parameter}={value}")
 
 

@@ -14,7 +14,7 @@ from tshim._core.spec import Spec, spec_of
 from tshim._core.tensor import Tensor
 from tshim._ops.helpers import Array, divide, index_dtype, require
 from tshim._ops.random import laws
-from tshim._ops.random.laws import check_dtype, is_known, new_spec, spec_like
+from tshim._ops.random.laws import check_dtype, new_spec, spec_like
 from tshim._ops.random.sources import working
 from tshim._registry import Host, aten, composite, kernel, layouts
 
@@ -24,7 +24,7 @@ _MOST_CATEGORIES = 1 << 24
 def _coins(spec: Spec, generator: Generator | None, p: Tensor | float) -> Tensor:
     check_dtype("bernoulli", spec.dtype, dtypes.REALS | dtypes.BOOL)
     if not isinstance(p, Tensor):
-        if is_known(p) and not 0 <= p <= 1:
+        if not 0 <= p <= 1:
             raise RuntimeError(f"bernoulli_ expects p to be in [0, 1], but got p={p}")
         return laws.bernoulli(spec, generator, p)
     check_dtype("bernoulli", p.dtype, dtypes.FLOATS)
@@ -59,7 +59,7 @@ def bernoulli_(self: Tensor, p: Tensor | float, generator: Generator | None) -> 
 
 @composite("geometric_")
 def geometric_(self: Tensor, p: float, generator: Generator | None) -> Tensor:
-    if is_known(p) and not 0 < p < 1:
+    if not 0 < p < 1:
         raise RuntimeError(f"geometric_ expects p to be in (0, 1), but got p={p}")
     check_dtype("geometric_", self.dtype, dtypes.REALS)
     return self.copy_(laws.geometric(self._spec, generator, p))

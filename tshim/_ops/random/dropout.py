@@ -7,7 +7,7 @@ from tshim._core.generator import Generator
 from tshim._core.spec import Spec
 from tshim._core.tensor import Tensor
 from tshim._ops.random import laws
-from tshim._ops.random.laws import check_dtype, follows_stream, is_known, new_spec, spec_like
+from tshim._ops.random.laws import check_dtype, follows_stream, new_spec, spec_like
 from tshim._registry import aten, composite
 
 # Minus the value that SELU tends to, which alpha dropout puts in place of a dropped element.
@@ -27,12 +27,11 @@ def _noise_spec(input: Tensor, by_channel: bool) -> Spec:
 
 def _define(name: str, by_channel: bool, alpha: bool) -> None:
     def drop(input: Tensor, p: float, train: bool, multiply: Any) -> Tensor:
-        known = is_known(p) or alpha
-        if known and not 0 <= p <= 1:
+        if not 0 <= p <= 1:
             raise RuntimeError(f"dropout probability has to be between 0 and 1, but got {p}")
-        if not train or (known and p == 0) or input.numel() == 0:
+        if not train or p == 0 or input.numel() == 0:
             return input
-        if known and p == 1:
+        if p == 1:
             return multiply(input, input.new_zeros(()))
         spec = _noise_spec(input, by_channel)
         if not alpha:
@@ -103,6 +102,6 @@ def rrelu_with_noise(
 
 @composite("rrelu")
 def rrelu(self: Tensor, lower: float, upper: float, training: bool, generator: Generator | None) -> Tensor:
-    if is_known(lower, upper) and not lower <= upper:
+    if not lower <= upper:
         raise RuntimeError(f"Lower bound should be less than or equal to the upper bound, but {lower} > {upper}")
     return rrelu_with_noise(self, None, lower, upper, training, generator)

@@ -63,7 +63,7 @@ def _between(spec: Spec, generator: Generator | None, low: int, high: int) -> Te
         if not least <= bound <= most:
             raise RuntimeError(f"{name} is out of bounds for {dtype}: {bound}")
     if dtype.is_floating_point and max(-low, high - 1) > _last_exact(dtype):
-        warnings.warn(f"random_: {dtype} does not hold every integer from {low} to {high - 1}", stacklevel=5)
+        warnings.warn(f"random_: {dtype} does not hold every integer from {low} to {high - 1}", stacklevel=6)
         low, high = _inwards(low, -1, dtype), _inwards(high, 1, dtype)
         if low >= high:
             raise RuntimeError(f"random_ expects 'from' to be less than 'to' once both are rounded to {dtype}")

@@ -18,13 +18,10 @@ from tshim._core.spec import Spec, spec_of
 from tshim._core.state import TRACES, state
 from tshim._core.tensor import Tensor, from_host, wrap
 from tshim._ops.helpers import Array, Scalar
-from tshim._ops.random.sources import Keyed, Source, Stream
+from tshim._ops.random.sources import Keyed, Source, Stream, working
 from tshim._registry import aten, kernel
 
-
-def is_known(*numbers: Any) -> bool:
-    """False if one of them is an input of the program being traced, which must not branch on it."""
-    return not TRACES or not any(hasattr(number, "traced") for number in numbers)
+_KEYED_SIGNATURE = "(Tensor key, int[] size, int[] stride, ScalarType dtype, Device device, Scalar[] numbers) -> Tensor"
 
 
 def check_dtype(name: str, dtype: dtypes.dtype, accepted: Collection[dtypes.dtype]) -> None:
@@ -71,10 +68,7 @@ def next_key(device: Device, generator: Generator | None) -> Tensor:
 def law(sample: Callable[..., Array]) -> Callable[..., Tensor]:
     name = f"_draw_{sample.__name__}"
 
-    @kernel(
-        f"{name}(Tensor key, SymInt[] size, SymInt[] stride, ScalarType dtype, Device device, Scalar[] numbers) -> Tensor",
-        layout=lambda call, shape, position: call["stride"],
-    )
+    @kernel(name + _KEYED_SIGNATURE, layout=lambda call, shape, position: call["stride"])
     def keyed(key: Array, /, size: Shape, stride: Shape, dtype: Any, numbers: Sequence[Scalar]) -> Array:
         return cast(sample(Keyed(key, size), dtype, *numbers), dtype)
 
@@ -147,9 +141,8 @@ def bernoulli(source: Source, dtype: Any, p: Scalar) -> Array:
 @law
 def dropout_factor(source: Source, dtype: Any, p: Scalar) -> Array:
     """0 with probability `p`, and otherwise the factor that makes up for it."""
-    xp, precision = source.xp, "float64" if dtype == "float64" else "float32"
-    keep = cast(xp.asarray(1 - p), precision)
-    return cast(source.fine_uniform(dtype) < 1 - p, dtype) * cast(xp.where(keep > 0, 1 / keep, 0), dtype)
+    keep = cast(source.xp.asarray(1 - p), working(dtype))
+    return cast(source.fine_uniform(dtype) < 1 - p, dtype) * cast(source.xp.where(keep > 0, 1 / keep, 0), dtype)
 
 
 @law

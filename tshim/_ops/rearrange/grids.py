@@ -38,7 +38,7 @@ def broadcast_tensors(tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
 @composite("meshgrid")
 def meshgrid(tensors: Sequence[Tensor], indexing: str | None = None) -> tuple[Tensor, ...]:
     if indexing is None:
-        warnings.warn("torch.meshgrid: pass the indexing argument. It is 'ij' when left out.", stacklevel=5)
+        warnings.warn("torch.meshgrid: pass the indexing argument. It is 'ij' when left out.", stacklevel=6)
     elif indexing not in ("ij", "xy"):
         raise RuntimeError(f"meshgrid: indexing must be 'xy' or 'ij', not {indexing!r}")
     if not tensors:

@@ -40,18 +40,24 @@ def _spaced(start: Scalar, end: Scalar, steps: int, dtype: Any, precision: Any) 
     if steps == 1:
         return start.reshape(1)
     count = jnp.arange(steps)
-    step, early = divide(end - start, cast(jnp.asarray(steps - 1), precision)), count < steps // 2
+    # PyTorch subtracts floating-point ends in their own dtype.
+    span = end - start if np.issubdtype(dtype, np.integer) else cast(cast(end - start, dtype), precision)
+    step, early = divide(span, cast(jnp.asarray(steps - 1), precision)), count < steps // 2
     return jnp.where(early, start, end) + step * cast(jnp.where(early, count, count - (steps - 1)), precision)
 
 
-@kernel("linspace", check=_check_spacing, differentiable=False, any_device=True)
+_SPACED = {"check": _check_spacing, "differentiable": False, "any_device": True}
+
+
+@kernel("linspace.default", bounded=("start", "end"), **_SPACED)
+@kernel("linspace.Tensor_Tensor", "linspace.Tensor_Scalar", "linspace.Scalar_Tensor", **_SPACED)
 def linspace(start: Scalar, end: Scalar, steps: int, dtype: Any) -> Array:
     dtype = _result_dtype(start, end, dtype)
     precision = dtype if dtypes.from_numpy(dtype) in dtypes.INEXACT else np.float64
     return cast(_spaced(start, end, steps, dtype, precision), dtype)
 
 
-@kernel("logspace", check=_check_spacing, differentiable=False, any_device=True, dynamic=("base",))
+@kernel("logspace", dynamic=("base",), **_SPACED)
 def logspace(start: Scalar, end: Scalar, steps: int, base: Scalar, dtype: Any) -> Array:
     dtype = _result_dtype(start, end, dtype)
     precision = np.complex128 if dtype.kind == "c" else np.float64
@@ -61,7 +67,7 @@ def logspace(start: Scalar, end: Scalar, steps: int, base: Scalar, dtype: Any) -
 
 @composite("range")
 def inclusive_range(start: float, end: float, dtype: Any, device: Any, step: float = 1) -> Tensor:
-    warnings.warn("torch.range is deprecated, since it includes its end. Use torch.arange.", stacklevel=4)
+    warnings.warn("torch.range is deprecated, since it includes its end. Use torch.arange.", stacklevel=5)
     dtype = dtype or dtypes.get_default_dtype()
     if dtype not in dtypes.REALS:
         raise NotImplementedError(f"\"range\" not implemented for '{dtype.label}'")

@@ -4,7 +4,6 @@ import warnings
 
 from tshim._core import formats
 from tshim._core.tensor import Tensor
-from tshim._ops.random.laws import is_known
 from tshim._registry import aten
 
 __all__ = [
@@ -21,7 +20,7 @@ __all__ = [
 
 
 def _drop(operator: str, input: Tensor, p: float, training: bool, inplace: bool) -> Tensor:
-    if is_known(p) and (p < 0 or p > 1):
+    if p < 0 or p > 1:
         raise ValueError(f"dropout probability has to be between 0 and 1, but got {p}")
     return getattr(aten, f"{operator}_" if inplace else operator)(input, p, training)
 
