@@ -55,7 +55,7 @@ def hardsigmoid(x: Array, /) -> Array:
 
 
 @activation("hardswish")
-@with_tangents(lambda t, y, x: jnp.where(x <= -3, 0, t * jnp.where(x < 3, x / 3 + 0.5, 1)))
+@with_tangents(lambda t, y, x: t * jnp.where(x <= -3, 0, jnp.where(x < 3, x / 3 + 0.5, 1)))
 def hardswish(x: Array, /) -> Array:
     return x * hardsigmoid(x)
 

@@ -46,7 +46,11 @@ unary(_logarithm(10), "log10")
 @pointwise("logaddexp", accepts=dtypes.INEXACT)
 @with_tangents(lambda t, y, a, b: t * lax.logistic(a - b), lambda t, y, a, b: t * lax.logistic(b - a))
 def logaddexp(a: Array, b: Array, /) -> Array:
-    return jnp.logaddexp(a, b)
+    if kind_of(a) != dtypes.COMPLEX:
+        return jnp.logaddexp(a, b)
+    # JAX would wrap the imaginary part into [-pi, pi).
+    low, high = jnp.where(a.real < b.real, a, b), jnp.where(a.real < b.real, b, a)
+    return jnp.where(low.real == -math.inf, high, high + jnp.log1p(jnp.exp(low - high)))
 
 
 @pointwise("logaddexp2", accepts=dtypes.FLOATS)

@@ -6,7 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 
 from tshim._core import dtypes
-from tshim._core.sizes import Shape
+from tshim._core.sizes import Shape, expands_to
 from tshim._core.spec import Spec
 from tshim._core.tensor import Tensor
 from tshim._ops.helpers import Array, Scalar
@@ -50,15 +50,33 @@ def _check_fill(call: dict[str, Any]) -> None:
 
 @exact(
     "masked_fill",
+    "_masked_fill_number_(Tensor(a!) self, Tensor mask, Scalar value) -> Tensor(a!)",
+    "_masked_fill_tensor_(Tensor(a!) self, Tensor mask, Tensor value) -> Tensor(a!)",
     operands=("x",),
     accepts=dtypes.STANDARD,
     check=_check_fill,
     layout=layouts.contiguous,
     bounded=("value",),
-    allows_overlap=True,
+    node=lambda call: f"MaskedFillBackward{int(isinstance(call['value'], Spec))}",
+    saves=("mask",),
 )
 def masked_fill(xp: Any, x: Array, /, mask: Array, value: Scalar) -> Array:
     return xp.where(mask, like(value, x, xp), x)
+
+
+@composite("masked_fill_")
+def masked_fill_(self: Tensor, mask: Tensor, value: Any) -> Tensor:
+    target = self
+    if not expands_to(mask.shape, self.shape):
+        raise RuntimeError(f"output with shape {[*self.shape]} doesn't match the mask's shape {[*mask.shape]}")
+    if self._spec.expanded and mask.dtype is dtypes.bool:
+        warnings.warn("Use of masked_fill_ on expanded tensors is deprecated. Fill a clone().", stacklevel=2)
+        # An element that stands at several positions is filled if the mask picks any of them.
+        repeated = [dim for dim, step in enumerate(self._spec.strides) if step == 0]
+        mask = aten.any(aten.expand(mask, self.shape), repeated, True)
+        target = aten.as_strided(self, mask.shape, self._spec.strides)
+    (aten._masked_fill_tensor_ if isinstance(value, Tensor) else aten._masked_fill_number_)(target, mask, value)
+    return self
 
 
 def _between(x: Array, low: Array | None, high: Array | None) -> Array:

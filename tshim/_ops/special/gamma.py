@@ -10,7 +10,7 @@ from tshim._core import dtypes
 from tshim._ops.helpers import Array
 from tshim._ops.pointwise.rules import Function, floating, no_derivative, refusing, unary, with_tangents
 from tshim._ops.special.series import in_double
-from tshim._registry import pointwise
+from tshim._registry import layouts, pointwise
 
 
 @with_tangents(lambda t, y, x: t * digamma(x))
@@ -33,6 +33,7 @@ unary(digamma, "digamma", "special_digamma", "special_psi", accepts=dtypes.FLOAT
     *("mvlgamma", "special_multigammaln"),
     accepts=dtypes.FLOATS,
     check=refusing("mvlgamma", dtypes.BOOL),
+    layout=layouts.contiguous,
     node="MvlgammaBackward0",
 )
 def mvlgamma(x: Array, /, p: int) -> Array:
@@ -51,6 +52,7 @@ def _hurwitz(s: Array, q: Array) -> Array:
     ahead, behind, beyond = lax.zeta(jnp.broadcast_to(s, starts.shape), starts)
     parity = jnp.power(-1, s)
     result = jnp.where(q > 0, ahead, (ahead + parity * behind) - parity * beyond)
+    result = jnp.where((s == math.inf) & (q <= 1), jnp.where(q == 1, 1, math.inf), result)
     result = jnp.where((q <= 0) & (q == jnp.floor(q)), math.inf, result)
     return jnp.where(s == 1, math.inf, jnp.where(s < 1, math.nan, result))
 
@@ -64,6 +66,7 @@ def zeta(s: Array, q: Array, /) -> Array:
 def _trigamma(x: Array) -> Array:
     reflected = x < 0.5
     series = in_double(lambda q: lax.zeta(jnp.full_like(q, 2), q))(jnp.where(reflected, 1 - x, x))
+    series = jnp.where(x == math.inf, 0, series)
     return jnp.where(reflected, math.pi**2 / jnp.square(jnp.sin(math.pi * x)) - series, series)
 
 
