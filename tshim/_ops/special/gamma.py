@@ -46,9 +46,8 @@ def _hurwitz(s: Array, q: Array) -> Array:
     """The sum of `(q + k) ** -s` over k from 0."""
     s, q = jnp.broadcast_arrays(s, q)
     # XLA's series needs a positive q. The terms with a negative base are, but for their sign, those of the series
-    # from the fraction's complement, less those of the series from 1 - q.
-    fraction = q - jnp.floor(q)
-    starts = jnp.stack([jnp.where(q > 0, q, fraction), 1 - fraction, 1 - q])
+    # from ceil(q) - q, less those of the series from 1 - q.
+    starts = jnp.stack([jnp.where(q > 0, q, q - jnp.floor(q)), jnp.ceil(q) - q, 1 - q])
     ahead, behind, beyond = lax.zeta(jnp.broadcast_to(s, starts.shape), starts)
     parity = jnp.power(-1, s)
     result = jnp.where(q > 0, ahead, (ahead + parity * behind) - parity * beyond)
