@@ -35,7 +35,7 @@ def where(xp: Any, condition: Array, a: Array, b: Array, /) -> Array:
 
 @composite("where.default")
 def where_true(condition: Tensor) -> tuple[Tensor, ...]:
-    return tuple(aten.unbind(aten.nonzero(condition if condition.ndim else aten.unsqueeze(condition, 0)), 1))
+    return aten.nonzero_numpy(condition)
 
 
 def _check_fill(call: dict[str, Any]) -> None:
