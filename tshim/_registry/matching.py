@@ -12,7 +12,7 @@ from tshim._registry.schema import REQUIRED, Argument
 from tshim._registry.table import Entry
 
 _TAKE_NUMBERS = frozenset(
-    "add sub subtract mul multiply div divide true_divide floor_divide copy rsub _conj _to_copy".split()
+    "add sub subtract mul multiply div divide true_divide floor_divide copy _conj _to_copy".split()
 )
 _NUMPY_NAMES = {"axis": "dim", "keepdims": "keepdim", "x": "input", "a": "input", "x1": "input", "x2": "other"}
 _NUMBER_TYPES = {"int": (int,), "float": (int, float), "Scalar": (int, float, complex)}

@@ -39,6 +39,11 @@ def as_arrays(numbers: Sequence[Any]) -> list[jax.Array]:
     return [number.traced if hasattr(number, "traced") else jnp.asarray(number) for number in numbers]
 
 
+def as_examples(numbers: Sequence[Any]) -> list[jax.Array]:
+    """The same for a throwaway trace, inside which a stand-in must not make its tracer."""
+    return [jnp.asarray(getattr(number, "value", number)) for number in numbers]
+
+
 class Computation:
     """`compute(xp, arrays, numbers)`, with each array in its tensor's own shape."""
 
@@ -94,7 +99,7 @@ class Computation:
             def attempt() -> None:
                 nonlocal failure
                 try:
-                    self.evaluate([jnp.zeros(spec.shape, spec.numpy) for spec in self.specs], as_arrays(numbers))
+                    self.evaluate([jnp.zeros(spec.shape, spec.numpy) for spec in self.specs], as_examples(numbers))
                 except Exception as error:
                     failure = error  # raised outside, where JAX does not rewrite its traceback
 

@@ -54,7 +54,7 @@ def kernel_plan(entry: Entry, source: Entry, values: Sequence[Any], specs: Seque
     """
     options = {argument.name: value for argument, value in zip(source.schema.arguments, values, strict=True)}
     place = _device(source.definition, options, specs)
-    key = entry, place, count, Template(list(values)).key, *specs
+    key = entry, place, count, Template(list(values)).key, *slots_in(list(values))
     plan = _PLANS.get(key)
     if plan is None:
         plan = _PLANS[key] = KernelPlan(entry, source, values, specs, place, count)

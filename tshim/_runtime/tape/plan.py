@@ -17,7 +17,7 @@ from tshim._core.state import TRACES, Untraceable, state
 from tshim._core.storage import Counter
 from tshim._core.tensor import Tensor, alias, wrap
 from tshim._runtime import memory
-from tshim._runtime.computation import Computation, Compute, as_arrays, collecting_checks, owned
+from tshim._runtime.computation import Computation, Compute, as_examples, collecting_checks, owned
 from tshim._runtime.executables import tracing_settings
 from tshim._runtime.tape import history
 from tshim._runtime.tape.liveness import live_inputs
@@ -157,7 +157,7 @@ class Plan(Computation):
 
     def _find_reads(self, wanted: tuple[bool, ...], numbers: Sequence[Any]) -> tuple[int, ...]:
         def backward(known: dict[int, jax.Array], cotangents: dict[int, jax.Array]) -> list[jax.Array]:
-            return self._pull_back(wanted, cotangents, known, as_arrays(numbers))
+            return self._pull_back(wanted, cotangents, known, as_examples(numbers))
 
         def abstract(specs: Sequence[Spec], positions: Sequence[int]) -> dict[int, Any]:
             return {n: jax.ShapeDtypeStruct(specs[n].shape, specs[n].numpy) for n in positions}

@@ -1,0 +1,147 @@
+"""A compiled function sees every change to what it reaches, and makes every change that the eager one would."""
+
+import collections
+import dataclasses
+import random
+import warnings
+
+import numpy as np
+import pytest
+
+import tshim
+
+GAIN = 2.0
+TOTAL = tshim.zeros(())
+
+
+def strict(function):
+    return tshim.compile(function, fullgraph=True)
+
+
+class Settings:
+    offset = 1
+
+    def apply(self, x):
+        global TOTAL
+        TOTAL = TOTAL + x.sum()
+        return x * GAIN + self.offset
+
+
+def test_globals_and_class_attributes_that_a_method_uses(monkeypatch):
+    settings, x = Settings(), tshim.ones(1)
+    function = strict(lambda x: settings.apply(x))
+    start = TOTAL.item()
+    assert [function(x).item(), function(x).item()] == [3, 3]
+    monkeypatch.setitem(globals(), "GAIN", 5.0)
+    assert function(x).item() == 6
+    monkeypatch.setattr(Settings, "offset", 2)
+    assert function(x).item() == 7
+    assert TOTAL.item() == start + 4
+
+
+def test_float_arguments_are_inputs_until_python_branches_on_them():
+    function = strict(lambda x, rate: x * (1 - rate) if rate > 0 else x + 9)
+    x = tshim.ones(1)
+    assert function(x, 0.5).item() == 0.5
+    before = tshim.stats().kernels_compiled
+    assert function(x, 0.25).item() == 0.75
+    assert tshim.stats().kernels_compiled == before
+    assert function(x, -1.0).item() == 10
+
+
+def test_writes_reach_aliases_whether_or_not_arguments_overlap():
+    @strict
+    def function(a, b):
+        a.add_(1)
+        return b * 1
+
+    base = tshim.zeros(4)
+    assert function(base[:2], tshim.zeros(2)).tolist() == [0, 0]
+    assert function(base[:2], base[1:3]).tolist() == [2, 0]
+    assert function(base[2:], base[1:3]).tolist() == [2, 1]
+    assert function(base[2:], tshim.zeros(2)).tolist() == [0, 0]
+    assert base.tolist() == [2, 2, 2, 2]
+
+
+def test_returned_views_and_numpy_memory_stay_shared():
+    array = np.zeros((2, 2), np.float32)
+    row = strict(lambda x: x.add_(1)[1])(tshim.from_numpy(array))
+    row.mul_(5)
+    assert array.tolist() == [[1, 1], [5, 5]]
+
+
+def test_argument_objects_and_results_of_any_structure():
+    @dataclasses.dataclass
+    class Cache:
+        entries: list
+
+    Pair = collections.namedtuple("Pair", "cache value")
+
+    @strict
+    def function(cache, x):
+        cache.entries.append(x + 1)
+        return {"pair": Pair(cache, cache.entries[-1]), "new": Cache([x])}
+
+    for value in (1.0, 2.0):
+        cache, x = Cache([]), tshim.tensor(value)
+        result = function(cache, x)
+        assert result["pair"].cache is cache and result["new"].entries[0] is x
+        assert result["pair"].value is cache.entries[0] and cache.entries[0].item() == value + 1
+
+
+def test_rebinding_data_and_gradients():
+    weight = tshim.nn.Parameter(tshim.ones(2))
+
+    @strict
+    def descend():
+        (weight * weight).sum().backward()
+        weight.data = weight.data - 0.25 * weight.grad
+        weight.grad = None
+
+    descend(), descend()
+    assert weight.tolist() == [0.25, 0.25] and weight.grad is None and weight.is_leaf
+
+
+def test_draws_are_fresh_and_follow_the_seed():
+    draw = strict(lambda: tshim.stack([tshim.rand(8), tshim.rand(8)]))
+    tshim.manual_seed(3)
+    first, second = draw().tolist(), draw().tolist()
+    tshim.manual_seed(3)
+    assert draw().tolist() == first != second and first[0] != first[1]
+
+
+@pytest.mark.parametrize(
+    "obstacle",
+    [lambda x: x.sum().item(), lambda x: x[x > 0], lambda x: random.random(), lambda x: np.random.rand(), print],
+)
+def test_untraceable_code_runs_eagerly_once_with_one_warning(obstacle):
+    log, x = [], tshim.zeros(2)
+
+    def function(x):
+        x.add_(1)
+        log[:] = [x.clone()]
+        obstacle(x)
+
+    compiled = tshim.compile(function)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        compiled(x), compiled(x)
+    assert x.tolist() == log[0].tolist() == [2, 2]
+    assert len(caught) == 1 and "cannot be compiled" in str(caught[0].message)
+    with pytest.raises(RuntimeError, match="fullgraph"):
+        strict(function)(x)
+    assert x.tolist() == [2, 2]
+
+
+def test_an_iterator_advances_on_every_call():
+    numbers = iter(range(9))
+    compiled = tshim.compile(lambda x: x + next(numbers))
+    with pytest.warns(UserWarning, match="iterator"):
+        assert [compiled(tshim.zeros(())).item() for _ in range(3)] == [0, 1, 2]
+
+
+def test_an_error_is_the_eager_one_and_leaves_no_tracer():
+    x = tshim.zeros(2)
+    with pytest.raises(RuntimeError, match="must match the size"):
+        tshim.compile(lambda x: x.add_(1) + tshim.ones(3))(x)
+    assert x.tolist() == [1, 1]

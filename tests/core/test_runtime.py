@@ -1,0 +1,50 @@
+"""The kernel caches and the registry."""
+
+import os
+
+import pytest
+
+import tshim
+from tshim._registry import kernel
+from tshim._runtime import disk_cache, executables
+
+
+def compiles(action):
+    before = tshim.stats().kernels_compiled
+    action()
+    return tshim.stats().kernels_compiled - before
+
+
+def test_scalars_and_offsets_are_arguments_and_views_compile_nothing():
+    x = tshim.zeros(211, 223).exp()
+    assert compiles(lambda: x.t()[3:].unsqueeze(0).expand(2, -1, -1).diagonal()) == 0
+    assert compiles(lambda: [x * (0.1 * n) for n in range(5)]) == 1
+    assert compiles(lambda: [x[n].tanh() for n in range(5)]) == 1
+    assert compiles(lambda: [x.__setitem__(n, tshim.ones(223)) for n in range(5)]) == 1
+    assert tshim.stats().compile_seconds > 0
+
+
+def test_the_memory_cache_is_bounded(monkeypatch):
+    monkeypatch.setattr(executables, "limit", 2)
+    for size in (101, 102, 103, 104, 101):
+        assert tshim.zeros(size).cosh().tolist() == [1] * size
+        assert tshim.stats().kernels_cached <= 2
+
+
+def test_kernels_are_kept_on_disk(python, tmp_path, monkeypatch):
+    monkeypatch.setenv("TSHIM_CACHE_DIR", str(tmp_path))
+    assert python("-c", "import tshim; tshim.ones(3).sin()").returncode == 0
+    assert list(tmp_path.glob("kernels/jit_sin*-cache"))
+
+
+def test_the_disk_cache_drops_its_oldest_entries_and_nothing_else(tmp_path):
+    for age, name in enumerate(["notes.txt", "a-cache", "b-cache", "c-cache"]):
+        (tmp_path / name).write_bytes(b"x" * 10)
+        os.utime(tmp_path / name, (age, age))
+    disk_cache.trim(tmp_path, 25)
+    assert sorted(os.listdir(tmp_path)) == ["b-cache", "c-cache", "notes.txt"]
+
+
+def test_defining_an_operator_twice_is_an_error():
+    with pytest.raises(ValueError, match="defined twice"):
+        kernel("neg")(lambda a, /: a)
