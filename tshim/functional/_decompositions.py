@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from tshim._core.tensor import Tensor, extends_tensor
+from tshim._ops.linalg.common import LAPACK_TYPES
 from tshim._registry import aten
 
 __all__ = ["eig", "lstsq", "lu", "matrix_rank", "pca_lowrank", "solve", "svd_lowrank", "symeig"]
@@ -11,7 +12,8 @@ __all__ = ["eig", "lstsq", "lu", "matrix_rank", "pca_lowrank", "solve", "svd_low
 
 def lu(A: Tensor, pivot: bool = True, get_infos: bool = False, out: Any = None) -> tuple[Tensor, ...]:
     """The packed LU factors and the pivots, and with `get_infos` the error codes. `linalg.lu_factor` replaces this."""
-    found = tuple(aten._lu_with_info(A, pivot, not get_infos))[: 3 if get_infos else 2]
+    found = aten._lu_with_info(A, pivot, not get_infos)
+    found = found if get_infos else found[:2]
     if out is None:
         return found
     if not isinstance(out, (list, tuple)) or len(out) != len(found):
@@ -26,6 +28,8 @@ def svd_lowrank(
 
     This is the randomised subspace iteration of Halko, Martinsson and Tropp (2011), with `niter` rounds.
     """
+    if A.dtype not in LAPACK_TYPES:
+        raise RuntimeError(f"svd_lowrank: expected a float32, float64 or complex tensor, but got {A.dtype}")
     matrix = A if M is None else A - M.expand(A.shape)
     if matrix.shape[-2] < matrix.shape[-1]:
         v, s, u = svd_lowrank(matrix.mH, q, niter)

@@ -18,6 +18,7 @@ from tshim._ops.linalg.common import (
     identity_like,
     lapack,
     no_tangent,
+    refusing,
     require_success,
     same_batch,
     solve_triangle,
@@ -62,7 +63,7 @@ def _cholesky_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Any, A
     return (lower, info), (change, no_tangent(info))
 
 
-@lapack("linalg_cholesky_ex")
+@lapack("linalg_cholesky_ex", check=refusing("linalg.cholesky"))
 def cholesky_ex(a: Array, /, upper: bool, check_errors: bool) -> tuple[Array, Array]:
     check_square("linalg.cholesky", a)
     lower, info = _cholesky(a.mT if upper else a)

@@ -2,7 +2,7 @@
 
 import functools
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, TypeVar
 
 import jax
@@ -17,6 +17,8 @@ from tshim._registry import Promote, kernel, layouts
 T = TypeVar("T")
 
 LAPACK_TYPES = dtypes.FULL_FLOATS | dtypes.COMPLEXES
+INTEGRAL = dtypes.INTS | dtypes.BOOL | dtypes.WIDE_UNSIGNED
+NOT_LAPACK = dtypes.EVERY - LAPACK_TYPES
 
 
 class _LinAlgError(RuntimeError):
@@ -24,6 +26,19 @@ class _LinAlgError(RuntimeError):
 
 
 LinAlgError = _LinAlgError
+
+
+def refusing(name: str, refused: Collection[dtypes.dtype] = INTEGRAL) -> Callable[[dict[str, Any]], None]:
+    """A `check` for the dtypes that PyTorch refuses with a plain RuntimeError, and not as unimplemented."""
+
+    def check(call: dict[str, Any]) -> None:
+        found = layouts.tensors_in(call)[0].dtype
+        if found in refused and found in dtypes.HALVES:
+            raise RuntimeError(f"{name}: Low precision dtypes not supported. Convert the {found.label} tensor first.")
+        if found in refused:
+            raise RuntimeError(f"{name}: Expected a floating point or complex tensor, but got {found.label}")
+
+    return check
 
 
 def lapack(*names: str, by_columns: tuple[int, ...] = (0,), **options: Any) -> Callable[[Any], Any]:
@@ -112,6 +127,16 @@ def require_success(info: Array, name: str, message: str, error: type[Exception]
         where = "(Batch element {0}): " if info.ndim else ""
         position = jnp.argmax(flat != 0)
         require(flat[position] == 0, error, f"{name}: {where}{message}", position, flat[position])
+
+
+def where_finite(compute: Callable[[Array], T], a: Array) -> T:
+    """`compute(a)`, or NaN for each matrix that is not finite. LAPACK's iterations may never end on such a matrix."""
+    finite = jnp.isfinite(a).all((-2, -1))
+
+    def kept(x: Array, otherwise: float) -> Array:
+        return jnp.where(jnp.expand_dims(finite, tuple(range(finite.ndim, x.ndim))), x, otherwise)
+
+    return jax.tree.map(lambda x: kept(x, np.nan), compute(kept(a, 0)))
 
 
 def no_tangent(integers: Array) -> Array:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 
 from tshim._ops.helpers import Array
 from tshim._ops.linalg import lu
-from tshim._ops.linalg.common import check_square, diagonal, identity_like, lapack
+from tshim._ops.linalg.common import NOT_LAPACK, check_square, diagonal, identity_like, lapack, refusing
 from tshim._ops.linalg.solvers import invert
 
 
@@ -53,29 +53,41 @@ def _factors(a: Array) -> tuple[Array, Array]:
     return lu.factor(jax.lax.stop_gradient(a))[:2]
 
 
-@lapack("linalg_det", "det", by_columns=(), node="LinalgDetBackward0", saves=("a", 0))
+@lapack("linalg_det", "det", by_columns=(), node="LinalgDetBackward0", saves=("a", 0), check=refusing("linalg.det"))
 def det(a: Array, /) -> Array:
     check_square("linalg.det", a)
     return _det(a)
 
 
-@lapack("_linalg_det", by_columns=(1,), differentiable=(True, False, False))
+@lapack("_linalg_det", by_columns=(1,), differentiable=(True, False, False), check=refusing("linalg.det"))
 def det_with_factors(a: Array, /) -> tuple[Array, Array, Array]:
     return det(a), *_factors(a)
 
 
-@lapack("linalg_slogdet", "slogdet", by_columns=(), node="LinalgSlogdetBackward0", saves=("a", 0))
+@lapack(
+    "linalg_slogdet",
+    "slogdet",
+    by_columns=(),
+    node="LinalgSlogdetBackward0",
+    saves=("a", 0),
+    check=refusing("linalg.slogdet", NOT_LAPACK),
+)
 def slogdet(a: Array, /) -> tuple[Array, Array]:
     check_square("linalg.slogdet", a)
     return _slogdet(a)
 
 
-@lapack("_linalg_slogdet", by_columns=(2,), differentiable=(True, True, False, False))
+@lapack(
+    "_linalg_slogdet",
+    by_columns=(2,),
+    differentiable=(True, True, False, False),
+    check=refusing("linalg.slogdet", NOT_LAPACK),
+)
 def slogdet_with_factors(a: Array, /) -> tuple[Array, Array, Array, Array]:
     return *slogdet(a), *_factors(a)
 
 
-@lapack("logdet", by_columns=(), node="WhereBackward0", saves=("a",))
+@lapack("logdet", by_columns=(), node="WhereBackward0", saves=("a",), check=refusing("logdet", NOT_LAPACK))
 def logdet(a: Array, /) -> Array:
     check_square("logdet", a)
     sign, log = _slogdet(a)

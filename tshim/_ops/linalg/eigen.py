@@ -9,7 +9,16 @@ import numpy as np
 
 from tshim._core.tensor import Tensor
 from tshim._ops.helpers import Array, require
-from tshim._ops.linalg.common import adjoint, check_square, diagonal, lapack, reciprocal_gaps, require_success
+from tshim._ops.linalg.common import (
+    adjoint,
+    check_square,
+    diagonal,
+    lapack,
+    reciprocal_gaps,
+    refusing,
+    require_success,
+    where_finite,
+)
 from tshim._ops.linalg.solvers import solve
 from tshim._registry import aten, composite, kernel
 
@@ -19,7 +28,8 @@ def hermitian_eig(a: Array, lower: bool) -> tuple[Array, Array]:
     """The ascending eigenvalues and the eigenvectors, from one triangle of `a`."""
     if a.size == 0:
         return diagonal(a).real, a
-    vectors, values = jax.lax.linalg.eigh(a, lower=lower, symmetrize_input=False)
+    eigh = functools.partial(jax.lax.linalg.eigh, lower=lower, symmetrize_input=False)
+    vectors, values = where_finite(eigh, jnp.tril(a) if lower else jnp.triu(a))
     return values, vectors
 
 
@@ -80,22 +90,31 @@ def _eig_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Any, Any]:
     return (values, vectors), (diagonal(rotated), change - vectors * stretch)
 
 
-def _finite(name: str, a: Array) -> Array:
+def _check_general(name: str, a: Array) -> None:
     check_square(name, a)
     require(jnp.isfinite(a).all(), RuntimeError, f"{name}: the input should not contain infs or NaNs")
-    return a
 
 
-@lapack("linalg_eig", by_columns=(1,))
+@lapack("linalg_eig", by_columns=(1,), check=refusing("linalg.eig"))
 def eig(a: Array, /) -> tuple[Array, Array]:
-    return _eig(_finite("linalg.eig", a))
+    _check_general("linalg.eig", a)
+    return where_finite(_eig, a)
 
 
-@lapack("linalg_eigvals", "_linalg_eigvals", by_columns=(), node="LinalgEigBackward0", saves=(0,))
+@lapack(
+    "linalg_eigvals",
+    "_linalg_eigvals",
+    by_columns=(),
+    node="LinalgEigBackward0",
+    saves=(0,),
+    check=refusing("linalg.eigvals"),
+)
 def eigvals(a: Array, /) -> Array:
-    if _finite("linalg.eigvals", a).size == 0:
+    _check_general("linalg.eigvals", a)
+    if a.size == 0:
         return _eig(a)[0]
-    return jax.lax.linalg.eig(a, compute_left_eigenvectors=False, compute_right_eigenvectors=False)[0]
+    values = functools.partial(jax.lax.linalg.eig, compute_left_eigenvectors=False, compute_right_eigenvectors=False)
+    return where_finite(values, a)[0]
 
 
 @kernel("_as_eigenpairs_of(Tensor a, Tensor values, Tensor vectors) -> (Tensor, Tensor)", node="LOBPCGBackward")

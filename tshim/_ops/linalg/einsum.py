@@ -24,7 +24,7 @@ from tshim._registry.promotion import promote_types
 
 def _aligned(spec: Spec, term: Sequence[int], count: int) -> Spec:
     """The operand as a view with one dimension for each label, in the labels' order."""
-    shape, steps = [1] * count, [0] * count
+    shape, steps = [1] * count, [int(label not in term) for label in range(count)]
     for label, size, step in zip(term, spec.shape, spec.strides, strict=True):
         shape[label] = size
         steps[label] += step

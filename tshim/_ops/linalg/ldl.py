@@ -14,7 +14,7 @@ import numpy as np
 from tshim._core import sizes
 from tshim._core.tensor import Tensor
 from tshim._ops.helpers import Array, require
-from tshim._ops.linalg.common import check_square, check_system, lapack, require_success, without_derivative
+from tshim._ops.linalg.common import check_square, check_system, lapack, refusing, require_success, without_derivative
 from tshim._registry import aten, composite
 
 # The threshold that makes the bound on the growth of the elements least.
@@ -112,7 +112,7 @@ def _solve(packed: Array, pivots: Array, b: Array, hermitian: bool) -> Array:
     return jax.lax.while_loop(lambda carry: carry[0] >= 0, up, (np.int32(size - 1), x))[1][:size]
 
 
-@lapack("linalg_ldl_factor_ex")
+@lapack("linalg_ldl_factor_ex", check=refusing("linalg.ldl_factor"))
 def ldl_factor_ex(a: Array, /, hermitian: bool, check_errors: bool) -> tuple[Array, Array, Array]:
     check_square("linalg.ldl_factor", a)
     if a.size == 0:
@@ -129,7 +129,7 @@ def ldl_factor(a: Tensor, /, hermitian: bool) -> tuple[Tensor, ...]:
     return tuple(aten.linalg_ldl_factor_ex(a, hermitian=hermitian, check_errors=True))[:2]
 
 
-@lapack("linalg_ldl_solve", operands=("packed", "b"))
+@lapack("linalg_ldl_solve", operands=("packed", "b"), check=refusing("linalg.ldl_solve"))
 def ldl_solve(packed: Array, pivots: Array, b: Array, /, hermitian: bool) -> Array:
     check_system("linalg.ldl_solve", packed, b)
     if not jnp.issubdtype(pivots.dtype, jnp.integer) or pivots.shape != packed.shape[:-1]:

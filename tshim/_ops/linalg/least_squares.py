@@ -11,6 +11,7 @@ from tshim._core.device import CPU, META
 from tshim._core.tensor import Tensor
 from tshim._ops.helpers import Array, Scalar, index_dtype
 from tshim._ops.linalg.common import (
+    NOT_LAPACK,
     adjoint,
     check_matrix,
     check_square,
@@ -18,6 +19,7 @@ from tshim._ops.linalg.common import (
     first_zero,
     holds_vectors,
     lapack,
+    refusing,
     require_success,
     same_batch,
     solve_triangle,
@@ -79,6 +81,7 @@ def _spectrum(name: str, a: Array, hermitian: bool) -> tuple[Array, Array, Array
     "linalg_pinv.atol_rtol_float",
     node="LinalgPinvBackward0",
     saves=("a", 0),
+    check=refusing("linalg.pinv", NOT_LAPACK),
     **_WITH_TOLERANCES,
 )
 def pinv(a: Array, /, atol: Scalar | None, rtol: Scalar | None, hermitian: bool) -> Array:
@@ -93,7 +96,12 @@ def pinv_by_rcond(a: Tensor, /, rcond: Tensor | float, hermitian: bool = False) 
     return aten.linalg_pinv(a, rtol=rcond, hermitian=hermitian)
 
 
-@lapack("linalg_matrix_rank.atol_rtol_tensor", "linalg_matrix_rank.atol_rtol_float", **_WITH_TOLERANCES)
+@lapack(
+    "linalg_matrix_rank.atol_rtol_tensor",
+    "linalg_matrix_rank.atol_rtol_float",
+    check=refusing("linalg.matrix_rank", NOT_LAPACK),
+    **_WITH_TOLERANCES,
+)
 def matrix_rank(a: Array, /, atol: Scalar | None, rtol: Scalar | None, hermitian: bool) -> Array:
     (check_square if hermitian else check_matrix)("linalg.matrix_rank", a)
     values = hermitian_eig(a, True)[0] if hermitian else singular_values(a)
@@ -140,6 +148,7 @@ def _product_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tup
     differentiable=(True, True, False, False),
     node="LinalgLstsqBackward0",
     saves=("a", "b", 0),
+    check=refusing("linalg.lstsq", NOT_LAPACK),
 )
 def least_squares(a: Array, b: Array, rcond: Scalar | None, driver: str, /) -> tuple[Array, Array, Array, Array]:
     """The solution is padded to as many rows as `a` has, as LAPACK leaves it."""

@@ -17,6 +17,7 @@ from tshim._ops.linalg.common import (
     diagonal,
     first_zero,
     lapack,
+    refusing,
     require_success,
     same_batch,
     solve_triangle,
@@ -69,7 +70,7 @@ def _triangles(packed: Array) -> tuple[Array, Array]:
 def _check_factorable(name: str, a: Array, pivot: bool) -> None:
     check_matrix(name, a)
     if not pivot:
-        raise NotImplementedError(f"{name}: LU without pivoting is not implemented")
+        raise RuntimeError(f"{name}: LU without pivoting is not implemented")
 
 
 @lapack("linalg_lu_factor_ex")
@@ -115,7 +116,7 @@ def solution_layout(call: dict[str, Any], shape: Shape, position: int) -> Shape 
     return layouts.column_major(call, shape, position) if position == 1 or (position == 0 and call["left"]) else None
 
 
-@lapack("linalg_lu_solve", operands=("packed", "b"), layout=solution_layout)
+@lapack("linalg_lu_solve", operands=("packed", "b"), layout=solution_layout, check=refusing("linalg.lu_solve"))
 def linalg_lu_solve(packed: Array, pivots: Array, b: Array, /, left: bool, adjoint: bool) -> Array:
     check_system("linalg.lu_solve", packed, b, left)
     if pivots.shape != packed.shape[:-1]:

@@ -9,7 +9,7 @@ import numpy as np
 from tshim._core import dtypes
 from tshim._core.tensor import Tensor
 from tshim._ops.helpers import Array, index_dtype
-from tshim._ops.linalg.common import LAPACK_TYPES, check_square, identity_like, with_derivative_of
+from tshim._ops.linalg.common import LAPACK_TYPES, check_square, identity_like, refusing, with_derivative_of
 from tshim._registry import aten, composite, kernel
 
 # Reverse mode keeps one matrix for each squaring that might happen, so it needs a bound. Past it the gradient is NaN.
@@ -65,6 +65,7 @@ def _squared_boundedly(x: Array, counts: Array) -> Array:
     opmath=True,
     node="LinalgMatrixExpBackward0",
     saves=("a",),
+    check=refusing("linalg.matrix_exp"),
 )
 def matrix_exp(a: Array, /) -> Array:
     """By scaling and squaring."""
@@ -77,7 +78,12 @@ def matrix_exp(a: Array, /) -> Array:
     return with_derivative_of(_squared_boundedly, _squared, _taylor(a * scale), counts)
 
 
-@kernel("linalg_vander", accepts=dtypes.INTS | LAPACK_TYPES, node="CatBackward0")
+@kernel(
+    "linalg_vander",
+    accepts=dtypes.INTS | LAPACK_TYPES,
+    node="CatBackward0",
+    check=refusing("linalg.vander", dtypes.BOOL | dtypes.HALVES),
+)
 def vander(x: Array, /, N: int | None) -> Array:
     x = jnp.atleast_1d(x)
     count = x.shape[-1] if N is None else N

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from tshim._core import dtypes, sizes
 from tshim._core.tensor import Tensor
 from tshim._ops.helpers import Array
-from tshim._ops.linalg.common import deprecated, warn_once
+from tshim._ops.linalg.common import deprecated, refusing, warn_once
 from tshim._ops.matmul import accumulated
 from tshim._registry import Promote, aten, composite, kernel
 
@@ -24,7 +24,15 @@ def vdot(a: Array, b: Array, /) -> Array:
     return accumulated(jnp.matmul, a.conj(), b).astype(a.dtype)
 
 
-@kernel("linalg_vecdot", promote=Promote.SAME, accepts=dtypes.INEXACT, opmath=True, broadcasts=True, saves=("a", "b"))
+@kernel(
+    "linalg_vecdot",
+    promote=Promote.SAME,
+    accepts=dtypes.INEXACT,
+    opmath=True,
+    broadcasts=True,
+    saves=("a", "b"),
+    check=refusing("linalg.vecdot"),
+)
 def vecdot(a: Array, b: Array, /, dim: int) -> Array:
     products = jnp.atleast_1d(a.conj() * b)
     return products.sum(sizes.wrap_dim(dim, products.ndim))

@@ -1,6 +1,7 @@
 """The QR factorisation, and products of Householder reflectors."""
 
 import functools
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,13 +14,14 @@ from tshim._ops.linalg.common import (
     deprecated,
     identity_like,
     lapack,
+    refusing,
     solve_triangle,
     without_derivative,
 )
 from tshim._registry import aten, composite
 
 
-@lapack("linalg_qr", by_columns=(0, 1))
+@lapack("linalg_qr", by_columns=(0, 1), check=refusing("linalg.qr"))
 def linalg_qr(a: Array, /, mode: str) -> tuple[Array, Array]:
     check_matrix("linalg.qr", a)
     if mode not in ("reduced", "complete", "r"):
@@ -75,10 +77,16 @@ def householder_product(packed: Array, tau: Array, /) -> Array:
     return _reflect(packed, tau, identity_like(packed), False)
 
 
-@lapack("ormqr")
-def ormqr(packed: Array, tau: Array, c: Array, /, left: bool, transpose: bool) -> Array:
+def _check_ormqr(call: dict[str, Any]) -> None:
+    packed, tau, c = call["packed"], call["tau"], call["c"]
     _check_reflectors("ormqr", packed, tau)
     check_matrix("ormqr", c)
-    if c.shape[:-2] != packed.shape[:-2] or c.shape[-2 if left else -1] != packed.shape[-2]:
+    if tau.shape[-1] != min(packed.shape[-2:]):
+        raise RuntimeError(f"ormqr: {min(packed.shape[-2:])} reflectors need as many tau, but got {tau.shape[-1]}")
+    if c.shape[:-2] != packed.shape[:-2] or c.shape[-2 if call["left"] else -1] != packed.shape[-2]:
         raise RuntimeError(f"ormqr: reflectors of shape {list(packed.shape)} cannot multiply a {list(c.shape)} tensor")
+
+
+@lapack("ormqr", check=_check_ormqr)
+def ormqr(packed: Array, tau: Array, c: Array, /, left: bool, transpose: bool) -> Array:
     return _reflect(packed, tau, c, transpose) if left else adjoint(_reflect(packed, tau, adjoint(c), not transpose))

@@ -10,6 +10,7 @@ from tshim._core.tensor import Tensor
 from tshim._ops.helpers import Array
 from tshim._ops.linalg import lu
 from tshim._ops.linalg.common import (
+    NOT_LAPACK,
     check_square,
     check_system,
     deprecated,
@@ -19,6 +20,7 @@ from tshim._ops.linalg.common import (
     identity_like,
     lapack,
     no_tangent,
+    refusing,
     require_success,
     same_batch,
     solve_triangle,
@@ -41,7 +43,7 @@ def _invert_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[tuple[Ar
     return (inverse, info), (-inverse @ tangents[0] @ inverse, no_tangent(info))
 
 
-@lapack("linalg_inv_ex")
+@lapack("linalg_inv_ex", check=refusing("linalg.inv", NOT_LAPACK))
 def inv_ex(a: Array, /, check_errors: bool) -> tuple[Array, Array]:
     check_square("linalg.inv", a)
     inverse, info = invert(a)
@@ -68,7 +70,12 @@ def solve(a: Array, b: Array, left: bool = True) -> tuple[Array, Array, Array]:
     return x if left else x.mT, packed, pivots
 
 
-@lapack("_linalg_solve_ex", layout=lu.solution_layout, differentiable=(True, False, False, False))
+@lapack(
+    "_linalg_solve_ex",
+    layout=lu.solution_layout,
+    differentiable=(True, False, False, False),
+    check=refusing("linalg.solve"),
+)
 def solve_with_factors(a: Array, b: Array, /, left: bool, check_errors: bool) -> tuple[Array, Array, Array, Array]:
     vectors = holds_vectors(a, b)
     b = b[..., None] if vectors else b

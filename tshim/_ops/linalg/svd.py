@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from tshim._core.device import CPU
 from tshim._core.tensor import Tensor
 from tshim._ops.helpers import Array
-from tshim._ops.linalg.common import adjoint, check_matrix, diagonal, lapack, reciprocal_gaps
+from tshim._ops.linalg.common import adjoint, check_matrix, diagonal, lapack, reciprocal_gaps, refusing, where_finite
 from tshim._ops.linalg.eigen import require_converged
 from tshim._registry import aten, composite
 
@@ -29,7 +29,7 @@ def decompose(a: Array, full: bool, driver: str | None) -> tuple[Array, Array, A
         u, vh = (jnp.eye(size, size if full else rank, dtype=a.dtype) for size in (height, width))
         u, vh = (jnp.broadcast_to(x, (*batch, *x.shape)) for x in (u, vh.T))
         return u, diagonal(a).real, vh
-    u, s, vh = jax.lax.linalg.svd(a, full_matrices=full, algorithm=_ALGORITHMS[driver])
+    u, s, vh = where_finite(lambda a: jax.lax.linalg.svd(a, full_matrices=full, algorithm=_ALGORITHMS[driver]), a)
     return u, s, vh
 
 
@@ -61,17 +61,19 @@ def _decompose_jvp(full: bool, driver: str | None, primals: tuple[Array], tangen
 def singular_values(a: Array, driver: str | None = None) -> Array:
     if a.size == 0:
         return diagonal(a).real
-    return jax.lax.linalg.svd(a, full_matrices=False, compute_uv=False, algorithm=_ALGORITHMS[driver])
+    values = functools.partial(jax.lax.linalg.svd, full_matrices=False, compute_uv=False, algorithm=_ALGORITHMS[driver])
+    return where_finite(values, a)
 
 
-def _check_driver(call: dict[str, Any]) -> None:
+def _check_call(call: dict[str, Any]) -> None:
+    refusing("linalg.svd")(call)
     if call["driver"] is not None and call["a"].device is CPU:
         raise RuntimeError("linalg.svd: `driver=` is only supported on CUDA inputs")
     if call["driver"] not in _ALGORITHMS:
         raise NotImplementedError(f"linalg.svd: the driver {call['driver']!r} is not implemented")
 
 
-@lapack("_linalg_svd", by_columns=(0, 2), check=_check_driver)
+@lapack("_linalg_svd", by_columns=(0, 2), check=_check_call)
 def linalg_svd(a: Array, /, full_matrices: bool, compute_uv: bool, driver: str | None) -> tuple[Array, Array, Array]:
     check_matrix("linalg.svd", a)
     nothing = jnp.zeros(0, a.dtype)

@@ -13,9 +13,9 @@ from tshim._core.casting import cast, kind_of
 from tshim._core.sizes import Shape
 from tshim._core.spec import Spec
 from tshim._ops.helpers import Array
+from tshim._ops.linalg.common import refusing
 from tshim._registry import kernel
 
-_TRANSFORMABLE = dtypes.STANDARD - dtypes.HALVES
 # How `_fft_c2c` and its kin say what a result is divided by: 1, the root of the number of points, or that number.
 UNSCALED, BY_ROOT, BY_COUNT = range(3)
 
@@ -140,7 +140,9 @@ def _define(name: str, kind: Kind) -> None:
         real = name == "fft" and not call["x"].dtype.is_complex
         return f"Fft{'R2C' if real else kind.name}Backward0"
 
-    @kernel(f"fft_{name}", accepts=_TRANSFORMABLE, layout=layout, node=node, saves=())
+    @kernel(
+        f"fft_{name}", accepts=dtypes.STANDARD, check=refusing(name, dtypes.HALVES), layout=layout, node=node, saves=()
+    )
     def public(x: Array, size: Any, dim: Any, norm: str | None, /) -> Array:
         if kind is Kind.R2C and jnp.iscomplexobj(x):
             raise RuntimeError(f"{name} expects a real input tensor, but got {x.dtype}")

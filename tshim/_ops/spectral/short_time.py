@@ -4,7 +4,7 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from tshim._core import sizes, strides
+from tshim._core import dtypes, sizes, strides
 from tshim._core.sizes import Shape
 from tshim._ops.helpers import Array, require
 from tshim._ops.linalg.common import LAPACK_TYPES, warn_once
@@ -58,6 +58,8 @@ def _check_window(call: dict[str, Any]) -> None:
 
 def _check_stft(call: dict[str, Any]) -> None:
     x = call["x"]
+    if x.dtype is dtypes.bool and call.get("center"):
+        raise NotImplementedError("\"stft\" not implemented for 'Bool'")
     if x.ndim not in (1, 2) or x.dtype not in LAPACK_TYPES:
         raise RuntimeError(f"stft: expected a 1D or 2D tensor of 32-bit or 64-bit floating point or complex, not {x}")
     if call["return_complex"] is False:

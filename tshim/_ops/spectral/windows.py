@@ -16,7 +16,8 @@ def float_types(name: str, dtype: Any) -> tuple[Any, Any]:
     """The dtype of a factory's result, and the one to compute it in."""
     found = dtypes.get_default_dtype() if dtype is None else dtypes.from_numpy(dtype)
     if found not in dtypes.FLOATS:
-        raise NotImplementedError(f"{name} expects floating point dtypes, but got {found}")
+        error = RuntimeError if found.kind < dtypes.FLOATING else NotImplementedError
+        raise error(f"{name} expects floating point dtypes, but got {found}")
     return found.numpy, np.float32 if found in dtypes.HALVES else found.numpy
 
 
