@@ -8,6 +8,7 @@ import numpy as np
 
 from tshim._core import dtypes, sizes, strides
 from tshim._core.sizes import Shape
+from tshim._core.tensor import Tensor
 from tshim._ops.helpers import Array, Scalar, axes_of, index_dtype, require
 from tshim._ops.reduction.common import (
     ORDER_LANE,
@@ -23,7 +24,7 @@ from tshim._ops.reduction.common import (
 from tshim._ops.reduction.extremes import attained, first_extreme
 from tshim._ops.reduction.scans import running_extreme
 from tshim._ops.reduction.sorting import sorting_order
-from tshim._registry import kernel
+from tshim._registry import aten, composite, kernel
 
 
 @kernel("kthvalue", accepts=dtypes.REALS, **ORDER_LANE)
@@ -102,7 +103,15 @@ def _quantiles_innermost(call: dict[str, Any], shape: Shape, position: int) -> S
     return strides.in_order(shape, [*range(1, len(shape)), 0]) if getattr(call["q"], "ndim", 0) else None
 
 
-def _quantile(x: Array, q: Scalar, dim: int | None, keepdim: bool, interpolation: str, skip_nans: bool) -> Array:
+_QUANTILE: dict[str, Any] = {"check": _check_quantile, "layout": _quantiles_innermost}
+
+
+@kernel(
+    "_quantiles(Tensor self, Tensor q, int? dim, bool keepdim, str interpolation, bool skip_nans) -> Tensor",
+    node="QuantileBackward0",
+    **_QUANTILE,
+)
+def quantiles(x: Array, /, q: Scalar, dim: int | None, keepdim: bool, interpolation: str, skip_nans: bool) -> Array:
     q, axes = jnp.asarray(q), axes_of(dim, x.ndim)
     require(((q >= 0) & (q <= 1)).all(), RuntimeError, "quantile() q values must be in the range [0, 1]")
     rows = as_rows(x, axes)
@@ -127,14 +136,26 @@ def _quantile(x: Array, q: Scalar, dim: int | None, keepdim: bool, interpolation
     return dropped(found, tuple(axis + q.ndim for axis in axes), keepdim)
 
 
-_QUANTILE: dict[str, Any] = {"check": _check_quantile, "layout": _quantiles_innermost, "dynamic": ("q",)}
-
-
-@kernel("quantile", **_QUANTILE)
+@kernel("quantile.scalar", dynamic=("q",), **_QUANTILE)
 def quantile(x: Array, /, q: Scalar, dim: int | None, keepdim: bool, interpolation: str) -> Array:
-    return _quantile(x, q, dim, keepdim, interpolation, skip_nans=False)
+    return quantiles(x, q, dim, keepdim, interpolation, skip_nans=False)
 
 
-@kernel("nanquantile", **_QUANTILE)
+@kernel("nanquantile.scalar", dynamic=("q",), **_QUANTILE)
 def nanquantile(x: Array, /, q: Scalar, dim: int | None, keepdim: bool, interpolation: str) -> Array:
-    return _quantile(x, q, dim, keepdim, interpolation, skip_nans=True)
+    return quantiles(x, q, dim, keepdim, interpolation, skip_nans=True)
+
+
+def _for_tensor(x: Tensor, q: Tensor, dim: int | None, keepdim: bool, interpolation: str, skip_nans: bool) -> Tensor:
+    # Only linear interpolation gives `q` a gradient.
+    return aten._quantiles(x, q if interpolation == "linear" else q.detach(), dim, keepdim, interpolation, skip_nans)
+
+
+@composite("quantile.default")
+def quantile_of_tensor(self: Tensor, q: Tensor, dim: int | None, keepdim: bool, interpolation: str) -> Tensor:
+    return _for_tensor(self, q, dim, keepdim, interpolation, skip_nans=False)
+
+
+@composite("nanquantile.default")
+def nanquantile_of_tensor(self: Tensor, q: Tensor, dim: int | None, keepdim: bool, interpolation: str) -> Tensor:
+    return _for_tensor(self, q, dim, keepdim, interpolation, skip_nans=True)
