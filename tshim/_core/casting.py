@@ -37,6 +37,8 @@ def cast(value: Any, dtype: Any) -> Any:
         value = value.real
     if source.kind >= dtypes.FLOATING and target.kind == dtypes.INTEGER and target is not dtypes.uint64:
         value = _truncate(xp, value, target)
+    elif source is dtypes.bool and target.kind >= dtypes.FLOATING and xp is jnp:
+        value = value.astype(np.int8)  # XLA would turn `mask * x` into a select, and lose `False * nan`
     elif source is dtypes.float64 and target.is_floating_point and target.itemsize < 4:
         value = value.astype(np.float32)  # PyTorch rounds twice
     return value.astype(dtype)
