@@ -28,7 +28,7 @@ class device(metaclass=TorchNamed):
         if isinstance(type, device):
             return type
         if isinstance(type, int) and not isinstance(type, bool):
-            type, index = accelerator_type(), type
+            return device(accelerator_type(), type)
         if not isinstance(type, str):
             raise TypeError(f"device() takes a string, an index or a device, not {type.__class__.__name__}")
         parts = re.fullmatch(r"([a-z]+)(?::(0|[1-9]\d*))?", type)

@@ -46,8 +46,11 @@ def is_dense_in(shape: Shape, strides: Shape, order: Sequence[int]) -> bool:
 
 def by_stride(strides: Shape) -> tuple[int, ...]:
     """The dimensions from the largest stride to the smallest. Equal strides keep their order."""
-    compare = functools.cmp_to_key(lambda a, b: less(strides[a], strides[b]) - less(strides[b], strides[a]))
-    return tuple(sorted(range(len(strides)), key=compare))
+
+    def compare(a: int, b: int) -> int:
+        return less(strides[a], strides[b]) - less(strides[b], strides[a])
+
+    return tuple(sorted(range(len(strides)), key=functools.cmp_to_key(compare)))
 
 
 def inverse(order: Sequence[int]) -> tuple[int, ...]:

@@ -126,7 +126,7 @@ def cat(xp: Any, tensors: list[Array], dim: int) -> Array:
             raise RuntimeError(f"Tensors must have same number of dimensions: got {first.ndim} and {tensor.ndim}")
         if (tensor.shape[:dim], tensor.shape[dim + 1 :]) != (first.shape[:dim], first.shape[dim + 1 :]):
             raise RuntimeError(
-                f"Sizes of tensors must match except in dimension {dim}: got {list(first.shape)} and {list(tensor.shape)}"
+                f"Sizes of tensors must match except in dimension {dim}: {list(first.shape)} and {list(tensor.shape)}"
             )
     return xp.concatenate([first, *rest], dim)
 

@@ -73,7 +73,7 @@ def _argument(text: str, keyword_only: bool) -> Argument:
 
 
 def _default(text: str, kind: str, length: int | None) -> Any:
-    value = _CONSTANTS[text] if text in _CONSTANTS else ast.literal_eval(text)
+    value: Any = _CONSTANTS[text] if text in _CONSTANTS else ast.literal_eval(text)
     if isinstance(value, list):
         return tuple(value)
     if value is not None and length is not None:

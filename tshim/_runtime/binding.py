@@ -66,7 +66,8 @@ class Specialising(Binding):
         self.plans: dict[Any, Any] = {}
         self.static: dict[int, Any] = {}  # by position: None, or the only values that count as static
         self.floats: set[int] = set()
-        definition, parts = source.definition, []
+        definition = source.definition
+        parts: list[Any] = []
         for name, argument, value in zip(
             definition.parameters(source), source.schema.arguments, found.values, strict=True
         ):

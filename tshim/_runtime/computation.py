@@ -51,6 +51,8 @@ class Computation:
     host: bool | tuple[int, ...] = False
     # The position of an operand that the host lane may edit in place.
     scratch: int | None = None
+    # The structure of the results.
+    tree: Any
 
     def __init__(self, name: str, compute: Compute, specs: Sequence[Spec], place: device) -> None:
         self.name, self.compute, self.specs, self.device = name, compute, tuple(specs), place
@@ -154,7 +156,7 @@ class Computation:
             raise errors.for_user(error, self.name, self.specs) from None
 
     def _on_host(self, tensors: Sequence[Tensor], numbers: Sequence[Any]) -> list[Any]:
-        scratch = None
+        scratch: Any = None
         if self.scratch is not None:
             target = tensors[self.scratch]
             scratch = state.scratch = target._over(target._storage.writable_host())

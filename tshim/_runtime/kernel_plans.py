@@ -129,7 +129,7 @@ class KernelPlan(Plan):
             first = next(name for name, argument in schema.items() if argument.type == "Tensor")
             written.insert(0, first)
             body = Applied(_fitted, (body, arguments[first].spec))
-        self._written = [arguments.get(name) for name in written]
+        self._written: list[Any] = [arguments.get(name) for name in written]
         super().__init__(entry.base, Template(body).fill, specs, place)
         self._check_writes()
         self._choose_lane(dtype, largest)
@@ -192,8 +192,8 @@ class KernelPlan(Plan):
         self.differentiable = definition.differentiable or self._returns_target
         saves = definition.saves
         if saves is None and source.node:
-            saves = [name for name, a in schema.items() if a.name in source.saved]
-            saves += [int(item) for item in source.saved if item.isdigit()]
+            outputs = [int(item) for item in source.saved if item.isdigit()]
+            saves = [*(name for name, a in schema.items() if a.name in source.saved), *outputs]
         if saves is not None:
             names = [item for item in saves if isinstance(item, str)]
             a_number = any(type(arguments.get(name)) is NumberSlot for name in names)

@@ -188,7 +188,7 @@ def legacy_new(dtype: dtypes.dtype, place: Any, args: Sequence[Any], kwargs: dic
 
 @extends_tensor
 class _Construction:
-    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+    def __new__(cls: Any, *args: Any, **kwargs: Any) -> Any:
         given = args[0] if len(args) == 1 and isinstance(args[0], Tensor) else None
         made = legacy_new(dtypes.get_default_dtype() if given is None else given.dtype, CPU, args, kwargs)
         made.__class__ = cls

@@ -140,6 +140,7 @@ class _Subscripts:
         if not isinstance(value, Tensor):
             if not isinstance(value, (int, float, complex, np.number, np.bool_)):
                 raise TypeError(f"can't assign a {type(value).__name__} to a {self.type()}")
+            value = value.item() if isinstance(value, np.generic) else value
             if not indices:
                 view.fill_(value)
                 return

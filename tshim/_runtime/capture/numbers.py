@@ -74,7 +74,7 @@ def _applying(function: Callable[..., Any], reflected: bool = False) -> Callable
         if any(issubclass(type(other), Tensor) for other in others):
             return NotImplemented
         operands = [*others, self] if reflected else [self, *others]
-        formulas = [each.formula if type(each) is Live else each for each in operands]
+        formulas: list[Any] = [each.formula if type(each) is Live else each for each in operands]
         live = [type(each) is Live for each in operands]
 
         def formula(floats: Sequence[float]) -> Any:

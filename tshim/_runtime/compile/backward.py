@@ -57,7 +57,7 @@ class Tape:
 
     def run(self, residuals: list[Any], grads: Grads, needed: tuple[bool, ...]) -> Grads:
         given = [grad if grad is None or grad._spec is grad._spec.packed() else grad.clone() for grad in grads]
-        key = needed, *(None if grad is None else grad._spec for grad in given)
+        key: tuple[Any, ...] = needed, *(None if grad is None else grad._spec for grad in given)
         if key not in self._programs:
             self._programs[key] = self._build(needed, key[1:])
         executable, reached = self._programs[key]

@@ -56,14 +56,15 @@ class Call:
         modes = state.grad_enabled, state.inference, state.default_device, dtypes.get_default_dtype()
         gradients = self._add_grads() if grads else None
         specs = tuple([tensor._spec for tensor in tensors])
-        edges = [tensor._edge if tensor._view is None else history.edge_of(tensor) for tensor in tensors]
+        edges: list[Any] = [tensor._edge if tensor._view is None else history.edge_of(tensor) for tensor in tensors]
         kinds = tuple([edge and edge[0].is_leaf for edge in edges])
         self.key = surroundings.key, tuple(inner.key), tuple(kwargs), layout, modes, specs, kinds, gradients
         self.edges, self._given = edges, given
 
     def _add_grads(self) -> tuple[Any, ...]:
         """List the gradients after the other tensors, and say where each tensor's is."""
-        tensors, found = self.tensors, []
+        tensors = self.tensors
+        found: list[int] = []
         positions = {id(tensor): position for position, tensor in enumerate(tensors)}
         for owner, grad in enumerate([getattr(tensor, "_grad", None) for tensor in tensors]):
             if grad is not None:

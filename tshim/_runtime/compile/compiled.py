@@ -52,13 +52,12 @@ class Compiled:
         else:
             if call.key in self.eager:
                 return function(*args, **kwargs)
+            obstacle = None
             try:
                 with _tracing:
                     program, call = self._compile(function, args, kwargs)
             except (Untraceable, Exception) as error:
                 obstacle = error
-            else:
-                obstacle = None
             if obstacle is not None:
                 return self._fall_back(obstacle, function, args, kwargs)
         result = program.run(call)

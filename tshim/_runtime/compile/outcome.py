@@ -96,7 +96,7 @@ class Outcome:
         mentioned = [id(trace.survey.tensors[p.position]) for p in found.repeated if p.level == 0 and p.is_tensor]
         mentioned += [id(tensor) for tensor in (*found.tensors, *rewritten)]
         mentioned += [owner for owner, _ in (*self._grads, *self._moved)]
-        mentioned += [other for each in self._made for other in (each.owner, each.base)]
+        mentioned += [other for each in self._made for other in (each.owner, each.base) if other]
         self._outside: list[Any] = [identity for identity in dict.fromkeys(mentioned) if identity in captured]
 
     @staticmethod

@@ -90,7 +90,7 @@ class Program:
         self._wholes = [(region.nbytes, members(region)) for region in used if region.whole]
         self._others = [port(region).position for region in used if not region.written]
         self._hookable = [n for n, edge in enumerate(call.edges) if edge and trace.ran_backward]
-        self._generators = [g if g is default_for(g.device) else call.surveys[1].place_of(g) for g in trace.keys]
+        self._generators: list[Any] = [g if g is default_for(g.device) else call.surveys[1].place_of(g) for g in trace.keys]
         if None in self._generators:
             raise Untraceable("it draws from a generator that it made")
         tape = self.outcome.tape

@@ -165,7 +165,7 @@ class PiecesNode(Node):
         return []
 
 
-def view_node(kind: type[Node], name: str, edge: Edge, parent: Spec, outputs: Sequence[Spec]) -> Any:
+def view_node(kind: Any, name: str, edge: Edge, parent: Spec, outputs: Sequence[Spec]) -> Any:
     node: Any = named(kind, name)()
     node.edges, node.parent, node.outputs, node.sequence = (edge,), parent, outputs, next_sequence()
     return node
