@@ -28,6 +28,8 @@ def _scores_shape(query: Any, key: Any, grouped: bool) -> Shape:
 def _check_operands(query: Any, key: Any, value: Any, mask: Any, grouped: bool) -> None:
     """Takes tensors or their specs."""
     found = ", ".join(f"{x.dtype.name}{list(x.shape)}" for x in (query, key, value))
+    if query.dtype.is_complex:
+        raise NotImplementedError(f"attention is not implemented for complex tensors, such as {found}")
     if not (query.dtype is key.dtype is value.dtype and query.dtype in dtypes.FLOATS):
         raise RuntimeError(f"Expected query, key, and value to have the same dtype, a floating one, but got {found}")
     least = 3 if grouped else 2

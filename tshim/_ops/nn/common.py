@@ -48,6 +48,18 @@ def check_expands(name: str, shape: Shape, target: Shape) -> None:
         )
 
 
+def refuse_bools(*operands: Any) -> None:
+    """Raise for the spec of a bool tensor that a loss or distance would subtract."""
+    if any(spec.dtype is dtypes.bool for spec in operands):
+        raise RuntimeError("Subtraction, the `-` operator, with a bool tensor is not supported: cast it with .float()")
+
+
+def check_floating(name: str, spec: Any) -> None:
+    """For the operators that refuse another dtype with a RuntimeError, where `accepts` raises NotImplementedError."""
+    if not spec.dtype.is_floating_point:
+        raise RuntimeError(f"{name} must have a floating point dtype, not {spec.dtype}")
+
+
 def at_least(x: Array, floor: Any) -> Array:
     """`clamp(min=floor)`: NaN stays, and the whole gradient passes at the bound."""
     return jnp.where(x < floor, floor, x)

@@ -7,7 +7,7 @@ from jax import lax
 
 from tshim._core import dtypes, sizes
 from tshim._ops.helpers import Array, axes_of
-from tshim._ops.nn.common import Call, at_least, with_gradient_of
+from tshim._ops.nn.common import Call, at_least, check_floating, refuse_bools, with_gradient_of
 from tshim._ops.reduction.norms import magnitude, p_norm, root
 from tshim._registry import Promote, kernel, layouts, pointwise
 
@@ -17,6 +17,7 @@ _PRODUCT_IF_LARGE, _PRODUCT, _DIFFERENCES = range(3)
 
 @pointwise(
     "pairwise_distance",
+    check=lambda call: refuse_bools(call["x1"], call["x2"]),
     promote=Promote.FLOAT,
     layout=layouts.contiguous,
     node="NormBackward1",
@@ -99,7 +100,14 @@ def cdist(x1: Array, x2: Array, p: float, compute_mode: int | None) -> Array:
     return _lengths(x1[..., :, None, :] - x2[..., None, :, :], p)
 
 
-@kernel("pdist", "_pdist_forward", accepts=dtypes.FULL_FLOATS, node="PdistBackward0", saves=("x", 0))
+@kernel(
+    "pdist",
+    "_pdist_forward",
+    check=lambda call: check_floating("the input of pdist", call["x"]),
+    accepts=dtypes.FULL_FLOATS,
+    node="PdistBackward0",
+    saves=("x", 0),
+)
 def pdist(x: Array, /, p: float) -> Array:
     if x.ndim != 2:
         raise RuntimeError(f"pdist only supports 2D tensors, got: {x.ndim}D")

@@ -13,8 +13,10 @@ from tshim._ops.nn.common import (
     Call,
     at_least,
     check_expands,
+    check_floating,
     named_by_reduction,
     reduced,
+    refuse_bools,
     widened,
     with_gradient_of,
 )
@@ -27,7 +29,12 @@ def mse_loss(x: Array, target: Array, /, reduction: int) -> Array:
     return reduced(jnp.square(x - target), reduction)
 
 
-@pointwise("l1_loss", accepts=dtypes.NUMBERS, node=named_by_reduction("AbsBackward0"))
+@pointwise(
+    "l1_loss",
+    check=lambda call: refuse_bools(call["x"], call["target"]),
+    accepts=dtypes.NUMBERS,
+    node=named_by_reduction("AbsBackward0"),
+)
 def l1_loss(x: Array, target: Array, /, reduction: int) -> Array:
     return reduced(magnitude(x - target), reduction)
 
@@ -117,7 +124,8 @@ def binary_cross_entropy_with_logits(
     return reduced(_weighted((1 - target) * x - logs, weight), reduction).astype(dtype)
 
 
-@kernel("soft_margin_loss", accepts=dtypes.FLOATS, opmath=True)
+# No `opmath`: in PyTorch the exponential of a float16 overflows, and so does the loss.
+@kernel("soft_margin_loss", check=lambda call: check_floating("the input", call["x"]), accepts=dtypes.FLOATS)
 def soft_margin_loss(x: Array, target: Array, /, reduction: int) -> Array:
     check_expands("target", target.shape, x.shape)
     return reduced(jnp.log1p(jnp.exp(-x * cast(target, x.dtype))), reduction)
@@ -150,7 +158,18 @@ def kl_div(x: Array, target: Array, /, reduction: int, log_target: bool) -> Arra
     return reduced(with_gradient_of(jnp.where(target == 0, 0, entropy), entropy) - target * x, reduction)
 
 
-@pointwise("poisson_nll_loss", promote=Promote.FLOAT, accepts=dtypes.FLOATS, node=named_by_reduction("SubBackward0"))
+def _check_counts(call: Call) -> None:
+    if call["target"].dtype is dtypes.bool:
+        refuse_bools(call["target" if call["full"] else "x"])
+
+
+@pointwise(
+    "poisson_nll_loss",
+    check=_check_counts,
+    promote=Promote.FLOAT,
+    accepts=dtypes.FLOATS,
+    node=named_by_reduction("SubBackward0"),
+)
 def poisson_nll_loss(x: Array, target: Array, /, log_input: bool, full: bool, eps: float, reduction: int) -> Array:
     losses = jnp.exp(x) - target * x if log_input else x - target * jnp.log(x + eps)
     if full:
@@ -161,7 +180,7 @@ def poisson_nll_loss(x: Array, target: Array, /, log_input: bool, full: bool, ep
 
 @pointwise(
     "_gaussian_nll_loss(Tensor self, Tensor target, Tensor var, bool full, float eps, int reduction) -> Tensor",
-    promote=Promote.FLOAT,
+    check=lambda call: check_floating("var", call["var"]),
     accepts=dtypes.FLOATS,
     node=named_by_reduction("MulBackward0"),
 )

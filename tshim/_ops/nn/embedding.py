@@ -10,7 +10,7 @@ from jax import lax
 from tshim._core import dtypes
 from tshim._core.tensor import Tensor
 from tshim._ops.helpers import Array, index_dtype, require, require_within
-from tshim._ops.nn.common import Call, widened, with_gradient_of
+from tshim._ops.nn.common import Call, check_floating, widened, with_gradient_of
 from tshim._ops.reduction.norms import p_norm
 from tshim._registry import Host, aten, composite, kernel
 
@@ -61,8 +61,10 @@ def embedding(
     return _rows(weight, indices, padding_idx, scale_grad_by_freq, sparse)
 
 
-@kernel("embedding_renorm_", check=_check_table, accepts=dtypes.FLOATS)
+@kernel("embedding_renorm_", check=_check_table)
 def embedding_renorm_(weight: Array, /, indices: Array, max_norm: float, norm_type: float) -> Array:
+    if not jnp.issubdtype(weight.dtype, jnp.inexact):
+        raise RuntimeError(f"max_norm needs a floating point or complex weight, not one of {weight.dtype}")
     size = weight.shape[0]
     require_within(jnp, indices, -size, size, IndexError, f"index {{}} out of range for an embedding of {size} rows")
     rows = widened(weight[indices.ravel()])
@@ -73,6 +75,7 @@ def embedding_renorm_(weight: Array, /, indices: Array, max_norm: float, norm_ty
 
 def _check_bags(call: Call) -> None:
     _check_table(call)
+    check_floating("the weight of embedding_bag", call["weight"])
     weight, indices, offsets, scales = (call[name] for name in ("weight", "indices", "offsets", "per_sample_weights"))
     if indices.ndim != 1 or offsets.ndim != 1:
         raise RuntimeError(f"indices and offsets must be 1-D, but have {indices.ndim} and {offsets.ndim} dimensions")

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from tshim._core import dtypes
 from tshim._core.casting import cast
 from tshim._ops.helpers import Array, Scalar, require_within
-from tshim._ops.nn.common import NONE, Call, at_least, count, named_by_reduction, reduced
+from tshim._ops.nn.common import NONE, Call, at_least, count, named_by_reduction, reduced, refuse_bools
 from tshim._ops.nn.distance import pairwise_distance
 from tshim._registry import Promote, kernel, layouts, pointwise
 
@@ -17,6 +17,7 @@ def _same_rank(*names: str) -> Any:
         if len({call[name].ndim for name in names}) > 1:
             found = ", ".join(f"{name} is {call[name].ndim}D" for name in names)
             raise RuntimeError(f"the tensors are expected to have the same number of dimensions, but {found}")
+        refuse_bools(*(call[name] for name in names if name != "target"))
 
     return check
 
@@ -24,7 +25,13 @@ def _same_rank(*names: str) -> Any:
 _REAL = {"accepts": dtypes.REALS, "opmath": True, "broadcasts": True, "layout": layouts.elementwise}
 
 
-@kernel("hinge_embedding_loss", **_REAL, constant=("target",), node=named_by_reduction("AddBackward0"))
+@kernel(
+    "hinge_embedding_loss",
+    **_REAL,
+    check=lambda call: refuse_bools(call["x"]),
+    constant=("target",),
+    node=named_by_reduction("AddBackward0"),
+)
 def hinge_embedding_loss(x: Array, target: Array, /, margin: float, reduction: int) -> Array:
     wide = x if jnp.issubdtype(x.dtype, jnp.floating) else x.astype(dtypes.get_default_dtype().numpy)
     apart = at_least(margin - wide, 0).astype(x.dtype)

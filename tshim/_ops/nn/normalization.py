@@ -105,10 +105,15 @@ def native_group_norm(
     return _by_groups(x, (N, C, HxW), group, weight, bias, eps)
 
 
+def _check_response(call: Call) -> None:
+    if call["x"].dtype not in dtypes.FLOATS | {dtypes.int64}:
+        raise NotImplementedError(f"\"local_response_norm\" not implemented for '{call['x'].dtype.label}'")
+
+
 @kernel(
     "_local_response_norm(Tensor self, int size, float alpha, float beta, float k) -> Tensor",
+    check=_check_response,
     promote=Promote.FLOAT,
-    accepts=dtypes.FLOATS,
     opmath=True,
     layout=layouts.elementwise,
     node="DivBackward0",
