@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tshim._core import dtypes
-from tshim._core.sizes import Shape, less
+from tshim._core.sizes import Shape, is_symbolic, less
 from tshim._ops.helpers import Array
 from tshim._ops.vision.windows import Windows, all_fit, counts, sliding
 
@@ -58,3 +58,13 @@ def adaptive_size(output_size: Shape, rank: int) -> Shape:
     if any(less(size, 0) for size in output_size):
         raise RuntimeError(f"elements of output_size must be greater than or equal to 0, but got {list(output_size)}")
     return per_axis("output_size", output_size, rank, repeat=False)
+
+
+def scaled_length(length: int, factor: float) -> int:
+    """`length * factor`, rounded down."""
+    if not is_symbolic(length):
+        return int(length * factor)
+    numerator, denominator = float(factor).as_integer_ratio()
+    if denominator > 1024:  # the product would be rounded, differently for each length
+        raise NotImplementedError(f"scaling a symbolic size by {factor} is not implemented: give the new size instead")
+    return length * numerator // denominator

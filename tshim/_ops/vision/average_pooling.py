@@ -10,7 +10,7 @@ import numpy as np
 from jax import lax
 
 from tshim._core import dtypes
-from tshim._core.sizes import Shape, less
+from tshim._core.sizes import Shape, is_symbolic, less
 from tshim._ops.helpers import Array, divide
 from tshim._ops.vision import formats
 from tshim._ops.vision.arguments import adaptive_size, check_dtype, check_image, pooling_windows
@@ -69,6 +69,8 @@ def even_windows(lengths: Shape, size: Shape) -> Windows | None:
 
 def adaptive_table(length: int, count: int) -> tuple[Array, Array]:
     """The positions in each of `count` windows, and how many it has. A short window repeats its last position."""
+    if is_symbolic(length) or is_symbolic(count):
+        raise NotImplementedError("adaptive pooling of a symbolic size into uneven windows is not implemented")
     stops = np.arange(count)
     starts, ends = stops * length // count, -(-(stops + 1) * length // count)
     return np.minimum(starts[:, None] + np.arange((ends - starts).max()), ends[:, None] - 1), ends - starts

@@ -6,21 +6,23 @@ import operator
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from tshim._core.sizes import Shape
 from tshim._ops.helpers import Array
 from tshim._ops.vision.windows import Window, Windows, counts, padded, taps
 
-# Each tap of a depthwise convolution adds to the compile time. This admits an 11 x 11 kernel.
-_MOST_TAPS = 128
+# The gradient of a depthwise weight holds a copy of the input for each tap, so a larger kernel goes row by row.
+_TAPS_AT_ONCE = 9
+_LONGEST_ROW = 49
 
 
 def correlate(x: Array, weight: Array, windows: Windows, groups: int) -> Array:
     """Slide `weight` (out, in / groups, *size) over `x` (batch, in, *lengths). It is linear in each."""
     if jax.default_backend() != "cpu":
         return _native(_to_blocks(x), _to_blocks(weight), windows, groups)
-    if groups > 1 and weight.shape[1] == 1 and math.prod(weight.shape[2:]) <= _MOST_TAPS:
+    if groups > 1 and weight.shape[1] == 1 and math.prod(weight.shape[3:]) <= _LONGEST_ROW:
         return _depthwise(x, weight, windows)
     if all(window.size == 1 for window in windows.values()):
         return _unstrided(_to_blocks(taps(x, windows)[0]), _to_blocks(weight), windows, groups)
@@ -33,10 +35,10 @@ def correlate(x: Array, weight: Array, windows: Windows, groups: int) -> Array:
 
 def correlate_transposed(x: Array, weight: Array, lengths: Shape, windows: Windows, groups: int) -> Array:
     """The adjoint of `correlate` on an input of these spatial `lengths`."""
-    result = jax.ShapeDtypeStruct((x.shape[0], weight.shape[1] * groups, *lengths), x.dtype)
     if jnp.issubdtype(x.dtype, jnp.inexact):
-        return jax.linear_transpose(lambda y: correlate(y, weight, windows, groups), result)(x)[0]
-    # JAX transposes integer products wrongly. Spread `x` out instead, and slide the mirrored kernel over it.
+        origin = jnp.zeros((x.shape[0], weight.shape[1] * groups, *lengths), x.dtype)
+        return jax.vjp(lambda y: correlate(y, weight, windows, groups), origin)[1](x)[0]
+    # Integers have no derivative. Spread `x` out instead, and slide the mirrored kernel over it.
     widths, plain = [(0, 0, 0)] * 2, {}
     for axis, window in windows.items():
         reach = window.dilation * (window.size - 1)
@@ -80,8 +82,23 @@ def _native(x: Array, weight: Array, windows: Windows, groups: int) -> Array:
     return jnp.moveaxis(found, -1, 1)
 
 
+def _shifted_sum(x: Array, factors: Array, windows: Windows) -> Array:
+    factors = factors.reshape(*factors.shape[:2], -1, *(1,) * len(windows))
+    return functools.reduce(operator.add, map(operator.mul, taps(x, windows), jnp.unstack(factors, axis=2)))
+
+
 def _depthwise(x: Array, weight: Array, windows: Windows) -> Array:
     """A sum of shifted copies. XLA's CPU backend differentiates a grouped convolution at the cost of a dense one."""
-    factors = weight.reshape(x.shape[1], weight.shape[0] // x.shape[1], -1, *(1,) * len(windows))
-    terms = map(operator.mul, taps(x[:, :, None], windows), jnp.unstack(factors, axis=2))
-    return functools.reduce(operator.add, terms).reshape(x.shape[0], weight.shape[0], *counts(windows))
+    shape = (x.shape[0], weight.shape[0], *counts(windows))
+    x, factors = x[:, :, None], weight.reshape(x.shape[1], -1, *weight.shape[2:])
+    if math.prod(weight.shape[2:]) <= _TAPS_AT_ONCE:
+        return _shifted_sum(x, factors, windows).reshape(shape)
+    first, x = min(windows), padded(x, windows)
+    row = {axis: w._replace(before=0, size=1 if axis == first else w.size) for axis, w in windows.items()}
+
+    def add_row(total: Array, given: tuple[Array, Array]) -> tuple[Array, None]:
+        band = lax.dynamic_slice_in_dim(x, given[0], row[first].span, x.ndim + first)
+        return total + _shifted_sum(band, given[1], row).reshape(shape), None
+
+    rows = windows[first].dilation * lax.iota(np.int32, windows[first].size), jnp.moveaxis(factors, 2, 0)
+    return lax.scan(jax.checkpoint(add_row, prevent_cse=False), jnp.zeros(shape, x.dtype), rows)[0]

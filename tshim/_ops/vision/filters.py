@@ -1,15 +1,17 @@
 """Which input positions each output position of a resize reads along one axis, and with what weights.
 
 These tables depend on sizes alone, so they are constants of the kernel. They are worked out in NumPy, where rounding
-is under control: one rounding the other way would pick a neighbouring pixel.
+is under control: one rounding the other way would pick a neighbouring pixel. For symbolic sizes they are traced.
 """
 
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 
+from tshim._core.sizes import is_symbolic
 from tshim._ops.helpers import Array
 
 
@@ -23,18 +25,25 @@ class Axis(NamedTuple):
     real: Any
 
     @property
-    def step(self) -> Any:
+    def xp(self) -> Any:
+        return jnp if is_symbolic(self.length) or is_symbolic(self.count) else np
+
+    @property
+    def step(self) -> Array:
         """The distance between output pixels, in input pixels."""
+        length, count = (self.xp.asarray(size).astype(self.real) for size in (self.length, self.count))
         if self.align_corners:
-            return self.real(self.length - 1) / self.real(self.count - 1) if self.count > 1 else self.real(0)
-        if self.factor > 0:
-            return self.real(1 / self.factor)
-        return self.real(self.length) / self.real(self.count)
+            return (count > 1) * (length - 1) / self.xp.maximum(count - 1, 1)
+        return self.real(1 / self.factor) if self.factor > 0 else length / count
+
+    def scaled(self, shift: float) -> Array:
+        """`step * (n + shift)` for each output pixel, not yet rounded to `real`."""
+        return self.step.astype(float) * (self.xp.arange(self.count) + shift)
 
     def centres(self) -> Array:
-        """Where each output pixel lies among the input pixels, with one rounding."""
+        """Where each output pixel lies among the input pixels."""
         shift = 0 if self.align_corners else 0.5
-        return (float(self.step) * (np.arange(self.count) + shift) - shift).astype(self.real)
+        return (self.scaled(shift) - shift).astype(self.real)
 
 
 class Table(NamedTuple):
@@ -45,16 +54,17 @@ class Table(NamedTuple):
     live: Array | None = None
 
 
+def _whole(axis: Axis, sources: Array) -> Array:
+    return axis.xp.minimum(axis.xp.floor(sources.astype(np.float32)).astype(int), axis.length - 1)
+
+
 def nearest(axis: Axis, exact: bool, direct: bool) -> Array:
     """PyTorch has two sets of nearest kernels, which round apart. The `direct` ones always work in float32."""
     if direct:
         ignores_factor = not exact and axis.count in (axis.length, 2 * axis.length)
         axis = axis._replace(real=np.float32, factor=0 if ignores_factor else axis.factor)
-    if exact and not direct:
-        sources = axis.centres().astype(float) + 0.5
-    else:
-        sources = float(axis.step) * (np.arange(axis.count) + (0.5 if exact else 0))
-    return np.minimum(sources.astype(np.float32).astype(np.int64), axis.length - 1)
+    sources = axis.centres().astype(float) + 0.5 if exact and not direct else axis.scaled(0.5 if exact else 0)
+    return _whole(axis, sources)
 
 
 def cubic_weights(fraction: Array, sharpness: float = -0.75) -> list[Array]:
@@ -78,28 +88,32 @@ def _far(distance: Array, sharpness: float) -> Array:
     return sharpness * (distance - 1) * (distance - 2) ** 2
 
 
-def _split(axis: Axis, centres: Array) -> tuple[Array, Array]:
-    whole = np.minimum(np.floor(centres.astype(np.float32)).astype(np.int64), axis.length - 1)
-    return whole[:, None], np.clip(centres - whole, 0, 1)
+def _around(axis: Axis, centres: Array, offsets: range) -> tuple[Array, Array]:
+    """The pixels at these offsets from each centre, and how far the centre lies past the one at offset 0."""
+    whole = _whole(axis, centres)
+    return axis.xp.clip(whole[:, None] + np.array(offsets), 0, axis.length - 1), (centres - whole).clip(0, 1)
 
 
 def linear(axis: Axis) -> Table:
     if axis.length == axis.count:
-        return Table(np.arange(axis.count)[:, None].repeat(2, 1), np.tile([1.0, 0.0], (axis.count, 1)))
-    whole, fraction = _split(axis, np.maximum(axis.centres(), 0))
-    return Table(np.minimum(whole + [0, 1], axis.length - 1), np.stack([1 - fraction, fraction], 1))
+        positions, fraction = axis.xp.arange(axis.count)[:, None].repeat(2, 1), axis.xp.zeros(axis.count)
+    else:
+        positions, fraction = _around(axis, axis.centres().clip(0), range(2))
+    return Table(positions, axis.xp.stack([1 - fraction, fraction], 1))
 
 
 def cubic(axis: Axis) -> Table:
-    whole, fraction = _split(axis, axis.centres())
-    return Table(np.clip(whole + [-1, 0, 1, 2], 0, axis.length - 1), np.stack(cubic_weights(fraction), 1))
+    positions, fraction = _around(axis, axis.centres(), range(-1, 3))
+    return Table(positions, axis.xp.stack(cubic_weights(fraction), 1))
 
 
 def _antialiased(axis: Axis, radius: int, shape: Callable[[Array], Array]) -> Table:
     """The filter is widened by the step when that shrinks the image, then cut at the edges and normalised."""
+    if axis.xp is not np:
+        raise NotImplementedError("antialiased resizing along a dimension of symbolic size is not implemented")
     width = max(axis.step, axis.real(1))
     reach = radius * width
-    centres = (float(axis.step) * (np.arange(axis.count)[:, None] + 0.5)).astype(axis.real)
+    centres = axis.scaled(0.5).astype(axis.real)[:, None]
     starts = np.maximum(((centres - reach).astype(float) + 0.5).astype(np.int64), 0)
     ends = np.minimum(((centres + reach).astype(float) + 0.5).astype(np.int64), axis.length)
     positions = starts + np.arange(np.clip((ends - starts).max(), 1, 2 * math.ceil(reach) + 1))

@@ -19,7 +19,7 @@ from tshim._ops.vision import formats
 from tshim._ops.vision.arguments import adaptive_size, check_image, per_axis, pooling_windows
 from tshim._ops.vision.average_pooling import adaptive_table, even_windows
 from tshim._ops.vision.slopes import with_slope
-from tshim._ops.vision.windows import FEW_TAPS, Windows, counts, inner_axes, patches, take, taps
+from tshim._ops.vision.windows import FEW_TAPS, Windows, counts, patches, take, taps
 from tshim._registry import kernel, layouts
 
 Pair = tuple[Array, Array]
@@ -48,13 +48,6 @@ def _spread(lengths: Shape, x: Array, places: Array, add: bool = True) -> Array:
     ]
     found = (slots.add if add else slots.set)(x.reshape(places.shape), mode="drop")
     return found.reshape(*x.shape[: -len(lengths)], *lengths)
-
-
-def _read_tiles(windows: Windows, x: Array, places: Array) -> Array:
-    """`_read` for windows that do not overlap. Its adjoint is a broadcast and a select, not a scatter."""
-    inner = inner_axes(len(windows))
-    won = patches(_positions(x.shape[-len(windows) :]), windows, -1) == jnp.expand_dims(places, inner)
-    return jnp.where(won, patches(x, windows), 0).sum(inner)
 
 
 def _winners_along(values: Array, places: Array, axis: int, nowhere: int) -> Pair:
@@ -88,10 +81,8 @@ def _pool(x: Array, windows: Windows) -> Pair:
             values, places = _winners_among(taps(values, one, lowest), taps(places, one, nowhere), nowhere)
     places = jnp.broadcast_to(places, values.shape)
     if floating:
-        tiled = all(window.tiles for window in windows.values())
-        read = functools.partial(_read_tiles, windows) if tiled else functools.partial(_read, rank)
-        # Without the barrier, XLA searches a window again for each element of the gradient.
-        values = with_slope(read, values, x, lax.optimization_barrier(places))
+        # The gradient is one scatter. With a mask instead, XLA searches the window again for each of its elements.
+        values = with_slope(functools.partial(_read, rank), values, x, places)
     return values, places.astype(index_dtype())
 
 

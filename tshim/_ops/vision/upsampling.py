@@ -12,11 +12,11 @@ from jax import lax
 
 from tshim._core import dtypes
 from tshim._core.formats import channels_last, channels_last_3d
-from tshim._core.sizes import Shape, is_symbolic, less
+from tshim._core.sizes import Shape, less
 from tshim._core.tensor import Tensor
 from tshim._ops.helpers import Array
 from tshim._ops.vision import filters
-from tshim._ops.vision.arguments import per_axis
+from tshim._ops.vision.arguments import per_axis, scaled_length
 from tshim._ops.vision.filters import Axis, Table
 from tshim._ops.vision.slopes import with_slope
 from tshim._ops.vision.windows import take
@@ -38,17 +38,15 @@ def _axes(x: Array, rank: int, size: Shape, factors: Factors, align_corners: boo
     size, lengths = per_axis("output_size", size, rank, repeat=False), x.shape[2:]
     if any(less(count, 1) for count in (*lengths, *size)):
         raise RuntimeError(f"Input and output sizes should be greater than 0, but got {list(lengths)} and {list(size)}")
-    if any(map(is_symbolic, (*lengths, *size))):
-        raise NotImplementedError("resizing along a dimension of symbolic size is not implemented")
     real, factors = np.float64 if x.dtype == np.float64 else np.float32, factors or (0,) * rank
     return {dim: Axis(lengths[dim], size[dim], factors[dim], align_corners, real) for dim in range(-1, -1 - rank, -1)}
 
 
 def _pick(tables: dict[int, Array], x: Array) -> Array:
     for dim, table in tables.items():
-        times = len(table) // x.shape[dim]
+        times = table.shape[0] // x.shape[dim]
         # A repeat is a broadcast, whose derivative is a sum and not a scatter.
-        repeats = np.array_equal(table, np.arange(x.shape[dim]).repeat(times))
+        repeats = isinstance(table, np.ndarray) and np.array_equal(table, np.arange(x.shape[dim]).repeat(times))
         x = jnp.repeat(x, times, dim) if repeats else take(x, table, dim)
     return x
 
@@ -64,7 +62,7 @@ def _pick(tables: dict[int, Array], x: Array) -> Array:
 def _resize_nearest(x: Array, /, rank: int, size: Shape, factors: Factors, exact: bool, packed: bool) -> Array:
     """PyTorch's direct kernels serve `packed` channels, small images, and every backward pass."""
     axes = _axes(x, rank, size, factors, False)
-    direct = packed or (rank == 2 and sum(size) <= _SMALL_IMAGE)
+    direct = packed or (rank == 2 and not less(_SMALL_IMAGE, sum(size)))
     forward, backward = ({d: filters.nearest(a, exact, way) for d, a in axes.items()} for way in (direct, True))
     if x.dtype == np.uint8:
         return _pick(forward, x)
@@ -95,6 +93,8 @@ def _filter(table_of: Callable[[Axis], Table], axes: Axes, x: Array) -> Array:
 def _filter_bytes(table_of: Callable[[Axis], Table], axes: Axes, x: Array) -> Array:
     """In fixed point, rounding to bytes after each axis."""
     for dim, axis in axes.items():
+        if axis.xp is not np:
+            raise NotImplementedError("interpolating uint8 along a dimension of symbolic size is not implemented")
         table, bits = filters.fixed_point(table_of(axis._replace(real=np.float64)))
         sums = _weighted(x.astype(np.int32), table, dim) + (1 << bits >> 1)
         x = jnp.clip(sums >> bits, 0, 255).astype(np.uint8)
@@ -146,8 +146,7 @@ def by_size_or_factors(
         raise RuntimeError("Must specify exactly one of output_size and scale_factors")
     if len(scale_factors) != len(x.shape[2:]) or not all(map(math.isfinite, scale_factors)):
         raise RuntimeError(f"cannot scale an input of size {list(x.shape)} by the factors {list(scale_factors)}")
-    size = tuple(int(length * factor) for length, factor in zip(x.shape[2:], scale_factors, strict=True))
-    return resize(rank, x, size, scale_factors, align_corners)
+    return resize(rank, x, tuple(map(scaled_length, x.shape[2:], scale_factors)), scale_factors, align_corners)
 
 
 def _define(kind: Callable[..., Any], name: str, resize: Callable[..., Any], rank: int, **options: Any) -> None:

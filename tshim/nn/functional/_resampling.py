@@ -1,12 +1,12 @@
 """Resizing, and sampling at the points of a grid."""
 
-import math
 import warnings
 from collections.abc import Sequence
 from typing import Any
 
 from tshim._core.sizes import less
 from tshim._core.tensor import Tensor
+from tshim._ops.vision.arguments import scaled_length
 from tshim._registry import aten
 
 __all__ = [
@@ -84,8 +84,7 @@ def interpolate(
         raise ValueError("the lanczos mode requires antialias=True, and cannot align corners")
 
     if factors is not None and (recompute_scale_factor or mode == "area"):
-        sizes = [math.floor(length * factor) for length, factor in zip(input.shape[2:], factors, strict=True)]
-        factors = None
+        sizes, factors = list(map(scaled_length, input.shape[2:], factors)), None
     if mode in _BLOCKY:
         operator = getattr(aten, _BLOCKY[mode].format(rank))
         return operator(input, sizes) if mode == "area" else operator(input, sizes, factors)
