@@ -29,9 +29,11 @@ class Places:
         if self.slices:
             return (*[slice(None)] * self.dim, self.index)
         xp: Any = np if on_host(self.index) else jnp
-        grid = list(xp.indices(self.index.shape, self.index.dtype, sparse=True))
-        grid[self.dim] = self.index
-        return tuple(grid)
+        index, last = self.index, self.index.ndim - 1
+        return tuple(
+            index if dim == self.dim else xp.arange(size, dtype=index.dtype).reshape(size, *[1] * (last - dim))
+            for dim, size in enumerate(index.shape)
+        )
 
     def read(self, x: Array) -> Array:
         if on_host(x):
@@ -62,8 +64,7 @@ def checked(
 ) -> Places:
     """The places that `index` names in `x`. With `wraps`, negative entries count from the end."""
     size = x.shape[dim]
-    shown = size if type(size) is int else "unknown"
-    message = f"index {{}} is out of bounds for dimension {dim} with size {shown}: index out of range in self"
+    message = f"index {{}} is out of bounds for dimension {dim} with size {size}: index out of range in self"
     ok = require_within(xp, index, -size if wraps else 0, size, error, message, harmless=True)
     index = index.reshape(-1) if slices else index
     index = xp.where(index < 0, index + size, index) if wraps else index

@@ -42,7 +42,7 @@ def _spaced(start: Scalar, end: Scalar, steps: int, dtype: Any, precision: Any) 
     count = jnp.arange(steps)
     # PyTorch subtracts floating-point ends in their own dtype.
     span = end - start if np.issubdtype(dtype, np.integer) else cast(cast(end - start, dtype), precision)
-    step, early = divide(span, cast(jnp.asarray(steps - 1), precision)), count < steps // 2
+    step, early = divide(span, cast(jnp.maximum(steps - 1, 1), precision)), count < jnp.maximum(steps // 2, 1)
     if precision == np.float32:
         # PyTorch fuses this multiplication and addition, and XLA may not. In float64 the product is exact.
         step = cast(step, np.float64)
