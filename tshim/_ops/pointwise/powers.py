@@ -11,7 +11,7 @@ from tshim._core.casting import cast, kind_of
 from tshim._core.tensor import Tensor
 from tshim._ops.helpers import Array, Scalar, is_constant, require
 from tshim._ops.pointwise.rules import Function, exact, in_float32, like, unary, with_tangents
-from tshim._registry import aten, composite, pointwise, promotion
+from tshim._registry import aten, composite, layouts, pointwise, promotion
 
 unary(jnp.sqrt, "sqrt")
 unary(jnp.reciprocal, "reciprocal")
@@ -63,7 +63,8 @@ def _by_squaring(base: Array, count: Array) -> Array:
     return lax.while_loop(lambda carry: jnp.any(carry[2] != 0), step, (jnp.ones_like(base), base, count))[0]
 
 
-@exact("pow.Tensor_Tensor", "pow.Scalar", accepts=dtypes.NUMBERS, host_dtypes=dtypes.INTS)
+@exact("pow.Tensor_Tensor", accepts=dtypes.NUMBERS, host_dtypes=dtypes.INTS)
+@exact("pow.Scalar", accepts=dtypes.NUMBERS, host_dtypes=dtypes.INTS, layout=layouts.contiguous)
 def power(xp: Any, base: Array, exponent: Array, /) -> Array:
     if kind_of(base) < dtypes.FLOATING:
         return _integer_power(xp, base, exponent)

@@ -73,6 +73,7 @@ def _check_mode(call: dict[str, Any]) -> None:
     *("div.Tensor_mode", "div.Scalar_mode", "divide.Tensor_mode", "divide.Scalar_mode"),
     check=_check_mode,
     promote=lambda call: Promote.COMMON if call["rounding_mode"] else Promote.FLOAT,
+    opmath=lambda call: call["rounding_mode"] != "trunc" or getattr(call["b"], "numel", 1) == 1,
     accepts=dtypes.NUMBERS,
     node="DivBackward2",
     **_DIVISION,
@@ -85,7 +86,11 @@ def div(xp: Any, a: Array, b: Array, /, rounding_mode: str | None) -> Array:
     if _is_integer_division(a, b):
         return a // b if rounding_mode == "floor" else (a - xp.fmod(a, b)) // b
     a, b = lax.stop_gradient((a, b))
-    return _floor_quotient(a, b) if rounding_mode == "floor" else jnp.trunc(divide(a, b))
+    if rounding_mode == "floor":
+        return _floor_quotient(a, b)
+    # With several divisors, PyTorch rounds a 16-bit quotient before it truncates. XLA would skip a plain cast.
+    info = jnp.finfo(a.dtype)
+    return in_float32(lambda a, b: jnp.trunc(lax.reduce_precision(divide(a, b), info.nexp, info.nmant)), a, b)
 
 
 @with_tangents(lambda t, y, a, b: t, lambda t, y, a, b: t * -lax.stop_gradient(_floor_quotient(a, b)))

@@ -16,9 +16,13 @@ from tshim._registry import Promote, pointwise
 _ABS = {"accepts": dtypes.NUMBERS | dtypes.FLOAT8, "host_dtypes": dtypes.REALS, "node": "AbsBackward0"}
 
 
+def _abs_tangent(tangent: Array, result: Array, x: Array) -> Array:
+    return (tangent * sgn(jnp, x).conj()).real
+
+
 @exact("abs", "absolute", **_ABS)
 @exact("abs_", "absolute_", check=refusing("In-place abs", dtypes.COMPLEXES), **_ABS)
-@with_tangents(lambda t, y, x: (t * sgn(jnp, x).conj()).real)
+@with_tangents(_abs_tangent)
 def absolute(xp: Any, x: Array, /) -> Array:
     return xp.abs(x)
 

@@ -19,7 +19,11 @@ def lgamma(x: Array) -> Array:
     return jnp.where((x == 1) | (x == 2), 0, lax.lgamma(x))
 
 
-@with_tangents(lambda t, y, x: t * polygamma(1, x))
+def _digamma_tangent(tangent: Array, result: Array, x: Array) -> Array:
+    return tangent * _polygamma_of_order(1)(x)
+
+
+@with_tangents(_digamma_tangent)
 @in_double
 def digamma(x: Array) -> Array:
     return jnp.where(x == 0, -1 / x, lax.digamma(x))
@@ -56,8 +60,12 @@ def _hurwitz(s: Array, q: Array) -> Array:
     return jnp.where(s == 1, math.inf, jnp.where(s < 1, math.nan, result))
 
 
+def _zeta_tangent(tangent: Array, result: Array, s: Array, q: Array) -> Array:
+    return tangent * (-s * zeta(s + 1, q))
+
+
 @floating("special_zeta", accepts=dtypes.FULL_FLOATS)
-@with_tangents(no_derivative("zeta", NotImplementedError), lambda t, y, s, q: t * (-s * zeta(s + 1, q)))
+@with_tangents(no_derivative("zeta", NotImplementedError), _zeta_tangent)
 def zeta(s: Array, q: Array, /) -> Array:
     return in_double(_hurwitz)(s, q)
 
