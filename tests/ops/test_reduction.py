@@ -145,3 +145,10 @@ def test_masked_reductions_skip_what_is_masked_out():
     same(torch.masked.amax(x, 1, mask=mask), [2, -inf])
     with pytest.raises(IndexError):
         torch.masked.sum(x[0], 0, mask=mask)
+
+
+def test_out_is_cast_only_where_pytorch_casts_it():
+    x, out = torch.tensor([[1, 2], [3, 4]]), torch.zeros(2, dtype=torch.float64)
+    assert torch.sum(x, 0, out=out).tolist() == [4, 6]
+    with pytest.raises(RuntimeError, match="out tensor to have dtype"):
+        torch.amax(x, 0, out=out)

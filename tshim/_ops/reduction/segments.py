@@ -1,5 +1,6 @@
 """Reductions over consecutive stretches of one axis."""
 
+import functools
 import math
 from typing import Any
 
@@ -34,8 +35,8 @@ def _reduce_rows(data: Array, offsets: Array, reduce: str, initial: Scalar) -> A
     if reduce == "prod":
         return start * _products(data, segment, offsets)
     # Rows outside every segment go to a spare one.
-    bins = jnp.full((count + 1, data.shape[1]), _IDENTITIES[reduce], data.dtype)
-    bins = bins.at[jnp.where(segment < 0, count, segment)]
+    empty = jnp.full((count + 1, data.shape[1]), _IDENTITIES[reduce], data.dtype)
+    bins = empty.at[jnp.where(segment < 0, count, segment)]
     if reduce in ("max", "amax"):
         found = bins.max(data)[:count]
         return jnp.where(start > found, start, found)
@@ -78,7 +79,6 @@ def segment_reduce(
         bounds = jnp.cumulative_sum(bounds, axis=-1, include_initial=True)
     before, after = data.shape[:axis], data.shape[axis + 1 :]
     rows = data.reshape(math.prod(before), data.shape[axis], math.prod(after))
-    found = jax.vmap(lambda *pair: _reduce_rows(*pair, reduce, initial))(
-        rows, bounds.reshape(len(rows), bounds.shape[-1])
-    )
+    reduce_each = jax.vmap(functools.partial(_reduce_rows, reduce=reduce, initial=initial))
+    found = reduce_each(rows, bounds.reshape(len(rows), bounds.shape[-1]))
     return found.reshape(*before, bounds.shape[-1] - 1, *after)
