@@ -74,4 +74,4 @@ class _Methods:
 
     def lu(self: Any, pivot: bool = True, get_infos: bool = False) -> tuple[Tensor, ...]:
         """See `tshim.lu`."""
-        return lu(self, pivot, get_infos)
+        return tuple(lu(self, pivot, get_infos))

@@ -1,5 +1,6 @@
 """The Cholesky factorisation, and what is computed from its factor."""
 
+import functools
 from typing import Any
 
 import jax
@@ -44,8 +45,10 @@ def _until_failure(a: Array) -> tuple[Array, Array]:
     return jax.lax.while_loop(lambda carry: (carry[0] < a.shape[-1]) & (carry[2] == 0), step, start)[1:]
 
 
-@jax.custom_jvp
-def _cholesky(a: Array) -> tuple[Array, Array]:
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
+def _cholesky(a: Array, upper: bool) -> tuple[Array, Array]:
+    """The lower factor, from either triangle of `a`."""
+    a = adjoint(a) if upper else a
     info = jnp.zeros(a.shape[:-2], np.int32)
     if a.size == 0:
         return a, info
@@ -55,8 +58,8 @@ def _cholesky(a: Array) -> tuple[Array, Array]:
 
 
 @_cholesky.defjvp
-def _cholesky_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Any, Any]:
-    lower, info = _cholesky(*primals)
+def _cholesky_jvp(upper: bool, primals: tuple[Array], tangents: tuple[Array]) -> tuple[Any, Any]:
+    lower, info = _cholesky(primals[0], upper)
     whitened = solve_triangle(adjoint(lower), solve_triangle(lower, tangents[0], lower=True), lower=False, left=False)
     # Both triangles count for half, so the gradient is symmetric although only one triangle is read.
     change = lower @ (jnp.tril(whitened) + jnp.tril(adjoint(whitened), -1)) / 2
@@ -66,11 +69,11 @@ def _cholesky_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Any, A
 @lapack("linalg_cholesky_ex", check=refusing("linalg.cholesky"))
 def cholesky_ex(a: Array, /, upper: bool, check_errors: bool) -> tuple[Array, Array]:
     check_square("linalg.cholesky", a)
-    lower, info = _cholesky(a.mT if upper else a)
+    lower, info = _cholesky(a, upper)
     if check_errors:
         message = "the input is not positive-definite: its leading minor of order {1} is not"
         require_success(info, "linalg.cholesky", message)
-    return lower.mT if upper else lower, info
+    return adjoint(lower) if upper else lower, info
 
 
 @composite("linalg_cholesky")

@@ -38,6 +38,13 @@ def vecdot(a: Array, b: Array, /, dim: int) -> Array:
     return products.sum(sizes.wrap_dim(dim, products.ndim))
 
 
+@kernel("_int_mm", promote=Promote.SAME, accepts={dtypes.int8})
+def int_mm(a: Array, b: Array, /) -> Array:
+    if a.ndim != 2 or b.ndim != 2 or a.shape[1] != b.shape[0]:
+        raise RuntimeError(f"_int_mm: shapes {list(a.shape)} and {list(b.shape)} cannot be multiplied as matrices")
+    return jnp.matmul(a, b, preferred_element_type=jnp.int32)
+
+
 @composite("outer", "ger")
 def outer(a: Tensor, b: Tensor, /) -> Tensor:
     if a.ndim != 1 or b.ndim != 1:

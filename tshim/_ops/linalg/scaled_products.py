@@ -10,9 +10,10 @@ from tshim._core import dtypes, sizes
 from tshim._core.casting import cast, kind_of
 from tshim._core.sizes import Shape
 from tshim._core.spec import spec_of
+from tshim._core.tensor import Tensor
 from tshim._ops.helpers import Array, Scalar, is_constant
 from tshim._ops.matmul import accumulated
-from tshim._registry import Promote, kernel, layouts
+from tshim._registry import Promote, aten, composite, kernel, layouts
 
 _FACTORS = {"special": {"beta": (0, 1), "alpha": (0, 1)}, "bounded": ("beta", "alpha")}
 
@@ -55,6 +56,13 @@ def addbmm(start: Array, a: Array, b: Array, /, beta: Scalar, alpha: Scalar) -> 
     _check_batches("addbmm", a, b)
     product = accumulated(functools.partial(jnp.tensordot, axes=((0, 2), (0, 1))), a, b)
     return _accumulate("addbmm", start, product, beta, alpha)
+
+
+@composite("addbmm_")
+def addbmm_(start: Tensor, a: Tensor, b: Tensor, /, beta: Scalar, alpha: Scalar) -> Tensor:
+    """Unlike other in-place operators, this one resizes a tensor that had to be broadcast."""
+    value = aten.addbmm(start, a, b, beta=beta, alpha=alpha)
+    return (start if start.shape == value.shape else start.resize_(value.shape)).copy_(value)
 
 
 @_blas("addmv")
