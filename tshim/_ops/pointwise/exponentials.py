@@ -13,9 +13,15 @@ from tshim._registry import pointwise
 
 unary(jnp.exp, "exp")
 unary(jnp.expm1, "expm1", "special_expm1")
-unary(jnp.log, "log")
 unary(jnp.log1p, "log1p", "special_log1p")
 unary(lax.logistic, "sigmoid", "special_expit")
+
+
+@floating("log")
+@with_tangents(lambda t, y, x: t / x)
+def log(x: Array, /) -> Array:
+    # The select changes no value. It keeps XLA from cancelling this against an `exp` that overflows.
+    return jnp.log(jnp.where(x != x, x * math.nan, x))
 
 
 @floating("exp2", "special_exp2", node="Exp2Backward0")
