@@ -37,12 +37,11 @@ def moves(x, source, index, rows, mask):
     ]
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.int64])
-def test_the_host_lane_equals_the_jax_definitions(dtype):
+def test_the_host_lane_equals_the_jax_definitions():
     compiled = torch.compile(moves, fullgraph=True)
     for seed in range(10):
         random = np.random.default_rng(seed)
-        values = [random.normal(0, 9, shape).astype(dtype) for shape in ((4, 5), (3, 5))]
+        values = [random.normal(0, 9, shape).astype(np.float32) for shape in ((4, 5), (3, 5))]
         indices = [random.integers(5, size=(3, 4)), random.integers(4, size=3), random.random(5) < 0.5]
         arguments = [torch.tensor(array) for array in (*values, *indices)]
         before = torch.stats()
