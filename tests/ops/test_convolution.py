@@ -105,6 +105,11 @@ def test_a_grid_point_on_the_border_has_no_gradient():
     assert gradient(lambda at: F.grid_sample(ramp(1, 1, 3, 3), at, "bilinear", "border", True), grid) == [0, 0, 1, 0]
 
 
+def test_a_16_bit_grid_locates_its_points_in_16_bits():
+    grid = torch.tensor([[[[2.0**-9, 0.0]]]], dtype=torch.bfloat16)
+    assert F.grid_sample(ramp(1, 1, 1, 2, dtype=torch.bfloat16), grid, "nearest", align_corners=True).item() == 0
+
+
 def test_kernels_and_their_gradients_take_a_symbolic_batch():
     def network(x):
         x = convolution.conv(2, x, np.ones((2, 1, 2, 2), np.float32), None, (1,), "same", (1,), 1)

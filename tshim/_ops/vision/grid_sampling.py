@@ -49,7 +49,8 @@ class _Ruler(NamedTuple):
     def taps(self, normalised: Array, mode: int) -> tuple[Array, Array]:
         """The pixels that each point reads and their weights, along a new last axis."""
         at = self.to_pixels(normalised)[..., None]
-        at = at if mode == _CUBIC else self.padded(at)
+        # PyTorch locates a point in the grid's own precision, even if that is 16 bits.
+        at = (at if mode == _CUBIC else self.padded(at)).astype(jnp.promote_types(at.dtype, np.float32))
         if mode == _NEAREST:
             return jnp.rint(at), jnp.ones_like(at)
         whole = jnp.floor(at)
@@ -96,17 +97,16 @@ def grid_sampler(
         # In a volume even a point that is not finite reads zeros.
         weights = _outer(jnp.multiply, weights, jnp.where(within, shares, 0) if volume else shares)
     # With channels last, one index fetches a whole pixel.
-    rows = x.reshape(batch, channels, math.prod(lengths)).swapaxes(1, 2)
+    rows = x.astype(weights.dtype).reshape(batch, channels, math.prod(lengths)).swapaxes(1, 2)
     read = jnp.take_along_axis(rows, places.reshape(batch, count * places.shape[-1], 1), 1, mode="clip")
     found = (jnp.where(inside[..., None], read.reshape(*places.shape, channels), 0) * weights[..., None]).sum(2)
-    return found.swapaxes(1, 2).reshape(batch, channels, *grid.shape[1:-1])
+    return found.swapaxes(1, 2).reshape(batch, channels, *grid.shape[1:-1]).astype(x.dtype)
 
 
 _sampler = functools.partial(
     kernel,
     promote=Promote.SAME,
     accepts=dtypes.FLOATS,
-    opmath=True,
     node=lambda call: f"GridSampler{call['x'].ndim - 2}DBackward0",
     saves=("x", "grid"),
 )
