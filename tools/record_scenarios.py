@@ -27,7 +27,8 @@ def optimizer_options() -> dict[str, Any]:
 
     return {
         info.optim_cls.__name__: [
-            {name: encode(value) for name, value in case.kwargs.items()} for case in info.optim_inputs_func(device="cpu")
+            {name: encode(value) for name, value in case.kwargs.items()}
+            for case in info.optim_inputs_func(device="cpu")
         ]
         for info in optim_db
     }

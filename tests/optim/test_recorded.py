@@ -3,7 +3,6 @@
 import pytest
 
 import tshim
-import tshim.optim
 from tests import recordings
 from tests.optim import foreach_scenarios, optimizer_scenarios, scheduler_scenarios
 

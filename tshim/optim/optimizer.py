@@ -10,7 +10,6 @@ from typing import Any, TypeAlias
 
 import tshim
 from tshim import Tensor
-from tshim._runtime import foreach  # noqa: F401
 from tshim.utils.hooks import RemovableHandle, add_hook
 
 __all__ = ["Optimizer", "register_optimizer_step_post_hook", "register_optimizer_step_pre_hook"]
