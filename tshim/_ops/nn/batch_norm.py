@@ -19,6 +19,8 @@ _PER_CHANNEL = ("weight", "bias", "running_mean", "running_var")
 
 def _check(call: Call) -> None:
     x = call["x"]
+    if x.numel == 0:
+        return
     wrap_dim(1, x.ndim)
     for name in _PER_CHANNEL:
         if call.get(name) is not None and call[name].numel != x.shape[1]:
@@ -66,12 +68,14 @@ def _normalise(
     Without axes the running statistics are used, and stay as they are.
     """
     saved = statistics_dtype(x, *parameters)
+    unused = jnp.zeros(0, saved), jnp.zeros(0, saved), None, None
+    if x.size == 0:
+        return x, *unused
     weight, bias, *running = (by_channel(values, x) for values in parameters)
-    if axes is None or x.size == 0:
-        y, nothing = widened(x), jnp.zeros(0, saved)
-        mean, scale = (0, 1) if x.size == 0 else (running[0], lax.rsqrt(running[1] + eps))
-        y = (y - mean) * (scale if weight is None else scale * weight)
-        return (y if bias is None else y + bias).astype(x.dtype), nothing, nothing, None, None
+    if axes is None:
+        scale = lax.rsqrt(running[1] + eps)
+        y = (widened(x) - running[0]) * (scale if weight is None else scale * weight)
+        return (y if bias is None else y + bias).astype(x.dtype), *unused
     found = moments(widened(x), axes)
     rstd = found.rstd(eps) if eps else jnp.where(found.variance == 0, 0, found.rstd(eps))
     y = found.scaled(rstd if weight is None else rstd * weight, bias)
