@@ -6,11 +6,12 @@ python -m conformance list [flags]      name the entries, by family
 python -m conformance record [flags]    record a reference; this needs real PyTorch
 """
 
+import os
 import sys
 from collections import Counter
 from pathlib import Path
 
-from absl import app, flags
+from absl import app, flags, logging
 
 from conformance import checks, compare, known, report, saved, store, summary, workers
 from conformance.families import FAMILIES
@@ -51,6 +52,9 @@ def _folder() -> Path:
 
 
 def _record() -> int:
+    if os.environ.get("PYTHONHASHSEED") != "0":
+        # OpInfo loops over sets of strings, whose order changes from one process to the next.
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], {**os.environ, "PYTHONHASHSEED": "0"})
     from conformance.recording import recorder
 
     recorder.record(_folder(), OPS.value, FAMILY.value, DTYPES.value or checks.DTYPES, SEED.value, SWEEP.value)
@@ -140,6 +144,8 @@ def _progress(text: str) -> None:
 
 
 def main(argv: list[str]) -> int:
+    # absl would print JAX's notes on each backend that the machine lacks.
+    logging.set_verbosity(logging.WARNING)
     commands = {"replay": _replay, "totals": lambda: _replay(run=False), "record": _record, "list": _list}
     command, *rest = argv[1:] or ["replay"]
     if rest or command not in commands:

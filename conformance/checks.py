@@ -82,7 +82,8 @@ def checks_of(case: Record) -> list[Check]:
 
 
 def plan(entry: Record, options: Options) -> list[Check]:
-    sliced, seed = _slice(entry), options.sweep_seed
+    seed = options.sweep_seed
+    sliced = _slice(entry) if seed is None or options.slice_only else set()
     wanted = {name.partition(":")[0] for name in options.case_ids}
     kept: dict[tuple[str, str, str], dict[str, Check]] = {}
     for case in entry["cases"]:
@@ -115,7 +116,19 @@ def _slice(entry: Record) -> set[tuple[str, str]]:
             if rotated and case["group"] == "sample":
                 modes.add(rotated[turn % len(rotated)])
             chosen |= {(case["id"], mode) for mode in modes}
+    # Some operators are entered only by an alias, or by an unusual argument.
+    calls = [check for case in entry["cases"] for check in checks_of(case) if check.mode in ("eager", *RESPELLED)]
+    covered: set[str] = set()
+    for check in sorted(calls, key=lambda check: (check.case["id"], check.mode) not in chosen):
+        if operators := {operator_of(schema) for schema in check.case["schemas"]} - covered:
+            covered |= operators
+            chosen.add((check.case["id"], check.mode))
     return chosen
+
+
+def operator_of(schema: str) -> str:
+    """`add` for `add_.Tensor`, and for each of its other overloads and variants."""
+    return schema.partition(".")[0].rstrip("_")
 
 
 def blank_result(entry: Record, check: Check) -> Result:

@@ -31,6 +31,10 @@ def from_numpy(torch: Any, array: np.ndarray, dtype: str, device: str = "cpu") -
     """An ordinary contiguous tensor, which shares nothing with the array."""
     if device == "meta" or array.size == 0:
         return torch.empty(array.shape, dtype=getattr(torch, dtype), device=device)
+    if dtype == "bfloat16" and np.isnan(array).any():
+        # A cast is free to choose the sign of a NaN, and PyTorch's differs from NumPy's.
+        bits = np.array(array.view(np.int32) >> 16, np.int16, order="C")
+        return torch.from_numpy(bits).view(torch.bfloat16).clone().to(device)
     tensor = torch.from_numpy(np.array(array, order="C"))
     tensor = tensor.clone() if array.dtype.name == dtype else tensor.to(getattr(torch, dtype))
     return tensor if device == "cpu" else tensor.to(device)

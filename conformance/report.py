@@ -6,20 +6,17 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
 
-from conformance import known, store
+from conformance import checks, known, store
 from conformance.checks import Options, Result
 from conformance.store import Record
 
 _TEMPLATE = Path(__file__).with_name("report.html")
 _FAILURES_PER_ENTRY = 6
-# The checks that go through the same schemas as the plain call.
-_LIKE_EAGER = ("eager", "grad", "compile", "meta", "errors")
 _KINDS = {
     "sparse or nested": r"sparse|nested|_csr|_csc|_bsr|_bsc|c?(row|col)_indices|coalesce|^_?(indices|values)(_copy)?$"
     r"|^(hspmm|smm|sspaddmm)$|to_dense|dense_dim|to_padded",
-    "quantized": r"quant|^q_|qscheme|qparams|int_repr|fbgemm",
+    "quantized": r"quantize|^q_|qscheme|qparams|int_repr|fbgemm",
     "backend": r"cudnn|miopen|mkldnn|mps|vulkan|nnpack|overrideable",
     "backward": r"backward|_jvp",
     "private": r"^_(?!_)",
@@ -39,21 +36,21 @@ def build(
     by_entry: dict[str, list[Result]] = defaultdict(list)
     for result in results:
         by_entry[result.entry].append(result)
-    entries, reach, too_large = [], {}, {}
+    entries, evidence, too_large = [], [], {}
     for name, found in sorted(by_entry.items()):
         entry = store.read_entry(paths[name])
         entries.append(_entry_row(entry, found, excuses))
-        reach[name] = entry["schemas"]
+        entered = {(check.mode, check.id): check.case["schemas"] for check in checks.plan(entry, options)}
+        evidence += [(result, entered[result.mode, result.id]) for result in found]
         if entry["too_large"]:
             too_large[name] = entry["too_large"]
-    table = importlib.import_module("tshim._registry").entries()
     run = {key: str(value) if isinstance(value, Path) else value for key, value in vars(options).items()}
     return {
         "reference": {**store.read_manifest(options.reference), "samples_too_large": too_large},
         "run": {**run, "reference": options.reference.name, "setups": setups},
         "totals": totals,
         "entries": entries,
-        "schemas": schema_rows(table, reach, by_entry),
+        "schemas": schema_rows(evidence),
     }
 
 
@@ -82,36 +79,42 @@ def _entry_row(entry: Record, results: list[Result], excuses: known.Known) -> Re
     }
 
 
-def schema_rows(table: Iterable[Any], reach: Mapping[str, Record], results: Mapping[str, list[Result]]) -> list[Record]:
-    """Each schema takes the results of the entries whose calls reach it in PyTorch.
+def schema_rows(evidence: Iterable[tuple[Result, list[str]]]) -> list[Record]:
+    """Each schema takes the results of the checks whose calls enter it in PyTorch.
 
-    A call that reaches several counts only for a schema that no call reaches alone, so that a composite's failure is
+    A call that enters several counts only for a schema that no call enters alone, so that a composite's failure is
     not blamed on each of its parts.
     """
-    evidence: dict[tuple[str, str], list[Result]] = defaultdict(list)
-    for name, modes in reach.items():
-        for mode, roles in modes.items():
-            found = [r for r in results[name] if r.mode in (_LIKE_EAGER if mode == "eager" else (mode,))]
-            for role, schemas in roles.items():
-                for schema in schemas:
-                    evidence[schema, role] += found
+    alone: dict[str, list[Result]] = defaultdict(list)
+    among: dict[str, list[Result]] = defaultdict(list)
+    for result, names in evidence:
+        for name in names:
+            (alone if len(names) == 1 else among)[name].append(result)
+    # The recorder imports this module where there is no tshim.
+    tensor = importlib.import_module("tshim").Tensor
     rows = []
-    for schema in table:
-        found = evidence[schema.name, "alone"] or evidence[schema.name, "among"]
+    for schema in importlib.import_module("tshim._registry.table").entries():
+        found = alone[schema.name] or among[schema.name]
         failed = sum(bool(result.kind) for result in found)
         tested = "differs" if failed else "matches" if found else "untested"
+        member = vars(tensor).get(schema.base)
+        by_hand = member is not None and not hasattr(member, "overloads") and not schema.overload
         rows.append(
             {
                 "name": schema.name,
                 "schema": schema.text,
-                "kind": next(kind for kind, pattern in _KINDS.items() if re.search(pattern, schema.base)),
-                "status": tested if schema.implemented else "not implemented",
+                "kind": kind_of(schema.base),
+                "status": tested if schema.implemented or by_hand else "not implemented",
                 "checks": len(found),
                 "failed": failed,
                 "entries": sorted({result.entry for result in found}),
             }
         )
-    return rows
+    return sorted(rows, key=lambda row: (row["kind"] != "public", row["name"].lstrip("_")))
+
+
+def kind_of(base: str) -> str:
+    return next(kind for kind, pattern in _KINDS.items() if re.search(pattern, base))
 
 
 def write(folder: Path, report: Record) -> None:

@@ -12,6 +12,8 @@ from tshim._core.formats import layout as _layout, memory_format as _memory_form
 from tshim._core.generator import Generator as _Generator
 from tshim._core.tensor import Tensor as _Tensor
 from tshim import autograd as autograd
+from tshim import compiler as compiler
+from tshim import cuda as cuda
 from tshim import fft as fft
 from tshim import functional as functional
 from tshim import linalg as linalg
@@ -74,7 +76,15 @@ from tshim._core.naming import TorchNamed as TorchNamed
 from tshim._core.printing import set_printoptions as set_printoptions
 from tshim._core.sizes import Size as Size
 from tshim._core.tensor import Tensor as Tensor
+from tshim._dropin.finder import install as install
 from tshim._runtime.executables import stats as stats
+from tshim._settings import are_deterministic_algorithms_enabled as are_deterministic_algorithms_enabled
+from tshim._settings import get_float32_matmul_precision as get_float32_matmul_precision
+from tshim._settings import get_num_threads as get_num_threads
+from tshim._settings import set_default_tensor_type as set_default_tensor_type
+from tshim._settings import set_float32_matmul_precision as set_float32_matmul_precision
+from tshim._settings import set_num_threads as set_num_threads
+from tshim._settings import use_deterministic_algorithms as use_deterministic_algorithms
 from tshim._tensor.construction import as_tensor as as_tensor
 from tshim._tensor.construction import asarray as asarray
 from tshim._tensor.construction import from_numpy as from_numpy
@@ -90,6 +100,7 @@ from tshim.autograd.grad_mode import is_grad_enabled as is_grad_enabled
 from tshim.autograd.grad_mode import is_inference_mode_enabled as is_inference_mode_enabled
 from tshim.autograd.grad_mode import no_grad as no_grad
 from tshim.autograd.grad_mode import set_grad_enabled as set_grad_enabled
+from tshim.compiler import compile as compile
 from tshim.functional._decompositions import eig as eig
 from tshim.functional._decompositions import lstsq as lstsq
 from tshim.functional._decompositions import lu as lu
@@ -961,9 +972,9 @@ def rrelu_(input: _Tensor, lower: _complex | _Tensor = 0.125, upper: _complex | 
 def rsqrt(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 def rsqrt_(input: _Tensor) -> _Tensor: ...
 @overload
-def rsub(input: _Tensor | _complex, other: _Tensor | _complex, *, alpha: _complex | _Tensor = 1) -> _Tensor: ...
+def rsub(input: _Tensor, other: _Tensor, *, alpha: _complex | _Tensor = 1) -> _Tensor: ...
 @overload
-def rsub(input: _Tensor | _complex, other: _complex | _Tensor, alpha: _complex | _Tensor = 1) -> _Tensor: ...
+def rsub(input: _Tensor, other: _complex | _Tensor, alpha: _complex | _Tensor = 1) -> _Tensor: ...
 def scalar_tensor(s: _complex | _Tensor, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, requires_grad: _bool = False) -> _Tensor: ...
 @overload
 def scatter(input: _Tensor, dim: _int, index: _Tensor, src: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...

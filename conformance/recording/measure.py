@@ -1,5 +1,6 @@
 """Runs one call on PyTorch in every mode, and writes down what it did."""
 
+import contextlib
 import hashlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -178,9 +179,6 @@ def operators_entered(case: Record) -> list[Entered]:
     with torch.inference_mode():
         tensors = encoding.build_tensors(torch, case["inputs"]["tensors"])
         args, kwargs = encoding.decode_arguments(torch, case["inputs"], tensors)
-        try:
-            with _SchemaLog() as log:
-                calls.invoke(torch, case["call"], args, kwargs)
-        except Exception:
-            return []
+        with _SchemaLog() as log, contextlib.suppress(Exception):
+            calls.invoke(torch, case["call"], args, kwargs)
     return log.entered

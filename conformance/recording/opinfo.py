@@ -131,7 +131,7 @@ def spellings(op: Any) -> list[Record]:
     call = call_of(op)
     if call.startswith("programs.") or call.endswith("_") and not call.endswith("__"):
         return found
-    for name in [op.name, *(alias.name.removeprefix("torch.") for alias in op.aliases)]:
+    for name in (spelling.name.removeprefix("torch.") for spelling in [op, *op.aliases]):
         swap = {"swap": True} if op.name in _SWAPPED else {}
         candidates = [("method", name, {}), ("method", f"Tensor.{name}", swap), ("inplace", f"Tensor.{name}_", swap)]
         candidates += [("inplace", f"{name}_", {}), *([("out", name, {})] if op.supports_out else [])]

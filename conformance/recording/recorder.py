@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_leaves
 
 from conformance import checks, properties, store
 from conformance.families import family_of
-from conformance.recording import edges, extras, measure, opinfo, overloads, siblings, written
+from conformance.recording import edges, extras, measure, opinfo, overloads, private, siblings, written
 from conformance.recording.draft import Draft
 from conformance.store import Record
 
@@ -30,7 +30,7 @@ def record(folder: Path, ops: list[str], families: list[str], dtypes: Sequence[s
     # The order of a parallel sum depends on the number of threads.
     torch.set_num_threads(1)
     one_by_one: dict[str, list[Draft]] = {}
-    for name, draft in [*written.cases(), *extras.cases(), *overloads.cases()]:
+    for name, draft in [*written.cases(), *extras.cases(), *overloads.cases(), *private.cases()]:
         one_by_one.setdefault(name, []).append(draft)
     everything = sorted({*opinfo.ENTRIES, *one_by_one})
     names = [n for n in everything if store.matches(n, ops) and (not families or family_of(n) in families)]
@@ -59,7 +59,7 @@ def record(folder: Path, ops: list[str], families: list[str], dtypes: Sequence[s
         cases = list(_opinfo_cases(entry, dtypes, seed, sweep)) if name in opinfo.ENTRIES else []
         cases += [measure.measure(entry, measure.encode(d, "written", checks.ANY)) for d in one_by_one.get(name, [])]
         cases = _with_siblings(entry, list({case["id"]: case for case in cases}.values()))
-        store.write_entry(folder, {**entry, "schemas": _schemas(cases), "cases": cases})
+        store.write_entry(folder, {**entry, "cases": cases})
         print(f"{position}/{len(names)} {name}: {len(cases)} cases", file=sys.stderr)
 
 
@@ -156,34 +156,31 @@ def _typical(drafts: list[Draft]) -> Draft:
     return min(drafts, key=_oddness)
 
 
-def _trace(cases: list[Record]) -> Iterator[tuple[str, Record, list[measure.Entered]]]:
-    """The mode, the case and the operators entered, for one call of each form."""
-    seen = set()
+def _trace(cases: list[Record]) -> list[tuple[str, Record, list[measure.Entered]]]:
+    """Notes on each call the schemas that it enters. Returns the mode, call and operators for one of each form."""
+    forms: dict[str, tuple[str, Record, list[measure.Entered]]] = {}
     for case in cases:
-        for mode, variant, _ in checks.checks_of(case):
-            if mode in ("eager", *checks.RESPELLED) and (key := _overload_key(variant)) not in seen:
-                seen.add(key)
-                yield mode, variant, measure.operators_entered(variant)
+        for holder in [case, *(variant for variant in case["variants"] if variant["mode"] in checks.RESPELLED)]:
+            call = checks.variant_of(case, holder)
+            if (key := _overload_key(call)) not in forms:
+                forms[key] = holder.get("mode", "eager"), call, measure.operators_entered(call)
+            names = {operator.name for operator in forms[key][2]}
+            # Queries such as `numel` are answered without entering an operator.
+            if not names and "raises" not in call["outcome"]:
+                names = {call["call"].removeprefix("Tensor.").removeprefix("ops.aten.")}
+            holder["schemas"] = sorted(names)
+    return list(forms.values())
 
 
 def _with_siblings(entry: Record, cases: list[Record]) -> list[Record]:
+    traced = [form for form in _trace(cases) if "raises" not in form[1]["outcome"]]
     if entry["name"] in (*properties.INVARIANTS, *properties.UNINITIALISED):
         return cases
-    traced = list(_trace(cases))
     reached = {operator.name for _, _, entered in traced for operator in entered}
     alone = [(case, entered[0]) for mode, case, entered in traced if len(entered) == 1 and mode != "out"]
-    return [*cases, *siblings.cases(entry, alone, reached)]
-
-
-def _schemas(cases: list[Record]) -> Record:
-    """For each mode, the schema entries that a call maps to one for one, and those that it reaches among others."""
-    found: dict[str, dict[str, set[str]]] = {}
-    for mode, case, entered in _trace(cases):
-        # Queries such as `numel` are answered without entering an operator.
-        unseen = case["call"].removeprefix("Tensor.").removeprefix("ops.aten.")
-        names = {operator.name for operator in entered} or {unseen}
-        found.setdefault(mode, {}).setdefault("alone" if len(names) == 1 else "among", set()).update(names)
-    return {mode: {role: sorted(names) for role, names in roles.items()} for mode, roles in found.items()}
+    more = list(siblings.cases(entry, alone, reached))
+    _trace(more)
+    return cases + more
 
 
 def _overload_key(case: Record) -> str:
@@ -192,6 +189,5 @@ def _overload_key(case: Record) -> str:
 
     inputs = case["inputs"]
     ranks = [len(spec["shape"]) for spec in inputs["tensors"][:1]]
-    return repr(
-        [case["call"], ranks, [kind(a) for a in inputs["args"]], {k: kind(v) for k, v in inputs["kwargs"].items()}]
-    )
+    arguments = [kind(a) for a in inputs["args"]], {k: kind(v) for k, v in inputs["kwargs"].items()}
+    return repr([case["call"], ranks, arguments, "raises" in case["outcome"]])

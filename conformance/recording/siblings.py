@@ -20,7 +20,7 @@ _TENSOR_OPTIONS = ("dtype", "layout", "device", "pin_memory")
 
 
 @functools.cache
-def _overloads() -> dict[str, list[Any]]:
+def declared_overloads() -> dict[str, list[Any]]:
     """The declared overloads of each base name. `torch.ops` also has generated ones, and TorchScript's."""
     found: dict[str, list[Any]] = {}
     for line in _TABLE.read_text(encoding="utf-8").splitlines()[1:]:
@@ -50,7 +50,7 @@ def cases(entry: Record, made: list[tuple[Record, measure.Entered]], reached: se
     """`made` pairs cases with the one operator that each entered. `reached` names the overloads that have a case."""
     reached = set(reached)
     for origin, (name, args, kwargs) in made:
-        family = _overloads().get(name.partition(".")[0], [])
+        family = declared_overloads().get(name.partition(".")[0], [])
         if any(option in kwargs for option in _TENSOR_OPTIONS[1:]):
             kwargs = {key: value for key, value in kwargs.items() if key not in _TENSOR_OPTIONS}
         for operator in family:

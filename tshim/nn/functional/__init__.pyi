@@ -66,6 +66,10 @@ from tshim.nn.functional._normalization import layer_norm as layer_norm
 from tshim.nn.functional._normalization import local_response_norm as local_response_norm
 from tshim.nn.functional._normalization import normalize as normalize
 from tshim.nn.functional._normalization import rms_norm as rms_norm
+from tshim.nn.functional._products import ScalingType as ScalingType
+from tshim.nn.functional._products import SwizzleType as SwizzleType
+from tshim.nn.functional._products import grouped_mm as grouped_mm
+from tshim.nn.functional._products import scaled_mm as scaled_mm
 from tshim.nn.functional._regression_losses import gaussian_nll_loss as gaussian_nll_loss
 from tshim.nn.functional._regression_losses import huber_loss as huber_loss
 from tshim.nn.functional._regression_losses import l1_loss as l1_loss
