@@ -50,6 +50,15 @@ def indices_out_of_range_raise(torch, F):
 
 
 @scenario
+def embedding_bag_scales_its_gradient_by_frequency(torch, F):
+    def pooled(table):
+        ids = torch.tensor([[1, 4, 3, 1], [1, 0, 4, 5]])
+        return F.embedding_bag(ids, table, scale_grad_by_freq=True, padding_idx=0)
+
+    return with_gradient(torch, pooled, torch.randn(6, 1))
+
+
+@scenario
 def cross_entropy_with_ignored_rows(torch, F):
     def loss(*target):
         logits = torch.tensor([[1.0, 2.0], [0.0, -inf]])

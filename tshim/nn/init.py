@@ -214,7 +214,7 @@ def sparse_(tensor: Tensor, sparsity: float, std: float = 0.01, generator: Any =
     return tensor
 
 
-def _deprecated(current: Callable[..., Tensor]) -> Callable[..., Tensor]:
+def _deprecated(current: Any) -> Callable[..., Tensor]:
     name = current.__name__.removesuffix("_")
 
     def alias(*args: Any, **kwargs: Any) -> Tensor:

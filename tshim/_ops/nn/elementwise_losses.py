@@ -178,9 +178,14 @@ def poisson_nll_loss(x: Array, target: Array, /, log_input: bool, full: bool, ep
     return reduced(losses, reduction)
 
 
+def _check_variance(call: Call) -> None:
+    if not call["var"].dtype.is_complex:  # which `accepts` refuses, with another class of error
+        check_floating("var", call["var"])
+
+
 @pointwise(
     "_gaussian_nll_loss(Tensor self, Tensor target, Tensor var, bool full, float eps, int reduction) -> Tensor",
-    check=lambda call: check_floating("var", call["var"]),
+    check=_check_variance,
     accepts=dtypes.FLOATS,
     node=named_by_reduction("MulBackward0"),
 )

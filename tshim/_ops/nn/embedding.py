@@ -37,13 +37,16 @@ def _refuse_sparse_gradient(primals: Any, tangents: Any) -> NoReturn:
     raise NotImplementedError("the sparse gradient of an embedding is not implemented in tshim: pass sparse=False")
 
 
-def _rows(weight: Array, indices: Array, padding_idx: int, by_frequency: bool, sparse: bool) -> Array:
-    """`weight[indices]`. The other arguments shape the gradient alone."""
+def _frequencies(weight: Array, indices: Array) -> Array:
+    return jnp.zeros(weight.shape[0], np.int32).at[indices].add(1)
+
+
+def _rows(weight: Array, indices: Array, padding_idx: int, uses: Array | None, sparse: bool) -> Array:
+    """`weight[indices]`. The other arguments shape the gradient alone, which each row divides by its `uses`."""
     rows = jnp.take(_with_sparse_gradient(weight) if sparse else weight, indices, axis=0, mode="clip")
     if not jnp.issubdtype(weight.dtype, jnp.inexact):
         return rows
-    if by_frequency:
-        uses = jnp.zeros(weight.shape[0], np.float32).at[indices].add(1)[indices]
+    if uses is not None:
         rows = with_gradient_of(rows, rows / uses[..., None].astype(rows.dtype))
     if padding_idx >= 0:
         rows = with_gradient_of(rows, jnp.where((indices == padding_idx)[..., None], 0, rows))
@@ -58,7 +61,8 @@ def embedding(
     require_within(xp, indices, 0, weight.shape[0], IndexError if weight.size else RuntimeError, message)
     if xp is np:
         return weight.take(indices, axis=0)
-    return _rows(weight, indices, padding_idx, scale_grad_by_freq, sparse)
+    uses = _frequencies(weight, indices)[indices] if scale_grad_by_freq else None
+    return _rows(weight, indices, padding_idx, uses, sparse)
 
 
 @kernel("embedding_renorm_", check=_check_table)
@@ -87,6 +91,13 @@ def _check_bags(call: Call) -> None:
         raise RuntimeError("per_sample_weights is only supported with mode='sum'")
     if scales is not None and (scales.dtype is not weight.dtype or scales.shape != indices.shape):
         raise RuntimeError(f"per_sample_weights must be {weight.dtype.name}{list(indices.shape)}, not {scales}")
+
+
+def _uses_in_bags(weight: Array, indices: Array) -> Array:
+    """PyTorch's CPU kernel gives the nth distinct id the frequency of the nth id in sorted order, repeats included."""
+    frequencies = _frequencies(weight, indices)
+    rank = (frequencies > 0).cumsum() - 1
+    return frequencies[jnp.sort(indices)[rank[indices]]]
 
 
 def _largest_in_bags(rows: Array, bag: Array, bags: int) -> Array:
@@ -131,7 +142,7 @@ def embedding_bag(
     # The segment operations drop an id that is out of range.
     bag = jnp.where(indices == padding_idx, bags, owner)
     sizes = jax.ops.segment_sum(jnp.ones(size, integer), bag, bags)
-    rows = _rows(weight, indices, -1, scale_grad_by_freq, sparse)
+    rows = _rows(weight, indices, -1, _uses_in_bags(weight, indices) if scale_grad_by_freq and size else None, sparse)
     if mode == _MAX and size and bags:
         best = _largest_in_bags(rows, bag, bags)
         pooled = jnp.take_along_axis(rows, best, axis=0, mode="fill", fill_value=0)

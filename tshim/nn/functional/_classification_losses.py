@@ -64,6 +64,28 @@ def _check_projection(input: Tensor, weight: Tensor, bias: Tensor | None) -> Non
         raise RuntimeError(f"expected linear_bias shape {tuple(weight.shape[:-1])}, got {tuple(bias.shape)}")
 
 
+def _in_chunks(
+    input: Tensor,
+    matrix: Tensor,
+    bias: Tensor | None,
+    target: Tensor,
+    weight: Tensor | None,
+    reduction: str,
+    ignore_index: int,
+    options: Any,
+) -> Tensor:
+    without_gradient("nll_loss_forward", "weight", weight)
+    dtype = aten.promote_types(input.dtype, options.acc_dtype or input.dtype)
+
+    def widened(tensor: Any) -> Any:
+        return tensor.to(dtype) if tensor is not None and tensor.dtype is input.dtype else tensor
+
+    rows, classes = (input, target) if input.ndim == 2 else (input[None], target.reshape(-1))
+    settings = get_enum(reduction), ignore_index, options.rows_per_chunk(*rows.shape, matrix.shape[0])
+    losses = aten._linear_cross_entropy(*map(widened, (rows, matrix, bias, classes, weight)), *settings)
+    return (losses if input.ndim == 2 else losses.reshape(())).to(input.dtype)
+
+
 def linear_cross_entropy(
     input: Tensor,
     linear_weight: Tensor,
@@ -84,16 +106,7 @@ def linear_cross_entropy(
     ignore_index = -100 if ignore_index is None else ignore_index
     if options is not None:
         if len(outputs) == 1 and target.dtype is dtypes.int64 and label_smoothing == 0:
-            without_gradient("nll_loss_forward", "weight", weight)
-            dtype = aten.promote_types(input.dtype, options.acc_dtype or input.dtype)
-            rows, *others = (
-                t.to(dtype) if t is not None and t.dtype is input.dtype else t
-                for t in (input if input.ndim == 2 else input[None], linear_weight, linear_bias, weight)
-            )
-            settings = get_enum(reduction), ignore_index, options.rows_per_chunk(*rows.shape, outputs[0])
-            classes = target if input.ndim == 2 else target.reshape(-1)
-            losses = aten._linear_cross_entropy(rows, *others[:2], classes, others[2], *settings).to(input.dtype)
-            return losses if input.ndim == 2 else losses.reshape(())
+            return _in_chunks(input, linear_weight, linear_bias, target, weight, reduction, ignore_index, options)
         warnings.warn(
             "linear_cross_entropy: ``options`` ignored. Chunks need a 2-D weight, class indices and no smoothing.",
             stacklevel=2,

@@ -195,6 +195,8 @@ class GELU(Module):
 class GLU(_AlongDim):
     """a · sigmoid(b), for the two halves of a dimension."""
 
+    dim: int
+
     def __init__(self, dim: int = -1) -> None:
         super().__init__(dim)
 

@@ -189,16 +189,16 @@ class ModuleDict(Module):
         self.add_module(key, module)
 
     def __delitem__(self, key: str) -> None:
-        del self._modules[key]
+        self.pop(key)
 
     def __len__(self) -> int:
-        return len(self._modules)
+        return len(self.keys())
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._modules)
+        return iter(self.keys())
 
     def __contains__(self, key: str) -> bool:
-        return key in self._modules
+        return key in self.keys()
 
     def keys(self) -> KeysView[str]:
         """Return the names."""

@@ -86,8 +86,9 @@ class Embedding(_Table):
         sparse: bool = False,
     ) -> Self:
         """Build the layer around an existing matrix, sharing its memory."""
+        rows, width = _table_size(embeddings)
         options = padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse
-        return cls(*_table_size(embeddings), *options, _weight=embeddings, _freeze=freeze)
+        return cls(rows, width, *options, _weight=embeddings, _freeze=freeze)
 
     def forward(self, input: Tensor) -> Tensor:
         options = self.padding_idx, self.max_norm, self.norm_type, self.scale_grad_by_freq, self.sparse
@@ -142,8 +143,9 @@ class EmbeddingBag(_Table):
         padding_idx: int | None = None,
     ) -> Self:
         """Build the layer around an existing matrix, sharing its memory."""
+        rows, width = _table_size(embeddings)
         options = max_norm, norm_type, scale_grad_by_freq, mode, sparse
-        layer = cls(*_table_size(embeddings), *options, embeddings, include_last_offset, padding_idx)
+        layer = cls(rows, width, *options, embeddings, include_last_offset, padding_idx)
         return layer.requires_grad_(not freeze)
 
     def forward(self, input: Tensor, offsets: Tensor | None = None, per_sample_weights: Tensor | None = None) -> Tensor:

@@ -141,7 +141,7 @@ class _ByAmount(BasePruningMethod):
             raise TypeError(f"Invalid type for amount: {amount!r}. Must be int or float.")
         if amount < 0 or (amount > 1 and not isinstance(amount, numbers.Integral)):
             raise ValueError(f"amount={amount} should either be a float in the range [0, 1] or a non-negative integer")
-        self.amount = amount
+        self.amount: float = amount
 
     def _count(self, units: int) -> int:
         count = int(self.amount) if isinstance(self.amount, numbers.Integral) else round(self.amount * units)
@@ -188,9 +188,9 @@ class L1Unstructured(_ByAmount):
         return _without_entries(default_mask, smallest.indices)
 
     @classmethod
-    def apply(
+    def apply(  # type: ignore[override]
         cls, module: Module, name: str, amount: float, importance_scores: Tensor | None = None
-    ) -> BasePruningMethod:  # type: ignore[override]
+    ) -> BasePruningMethod:
         return super().apply(module, name, amount, importance_scores=importance_scores)
 
 
@@ -229,9 +229,9 @@ class LnStructured(_ByAmount):
         )
 
     @classmethod
-    def apply(
+    def apply(  # type: ignore[override]
         cls, module: Module, name: str, amount: float, n: Any, dim: int, importance_scores: Tensor | None = None
-    ) -> BasePruningMethod:  # type: ignore[override]
+    ) -> BasePruningMethod:
         return super().apply(module, name, amount, n, dim, importance_scores=importance_scores)
 
 

@@ -29,7 +29,10 @@ def cached() -> Iterator[None]:
 
 
 def _register(module: Module, name: str, tensor: Tensor) -> None:
-    (module.register_parameter if isinstance(tensor, Parameter) else module.register_buffer)(name, tensor)
+    if isinstance(tensor, Parameter):
+        module.register_parameter(name, tensor)
+    else:
+        module.register_buffer(name, tensor)
 
 
 def _preimage(parametrization: Module, value: Any) -> Any:
@@ -116,7 +119,8 @@ def _give_own_class(module: Module) -> None:
     def deep_copy(self: Module, memo: dict[int, Any]) -> Module:
         kind = type(self)
         # The copy's class is separate too, or removing a parametrization from one would strip both.
-        twin = memo[id(self)] = object.__new__(type(kind.__name__, kind.__bases__, dict(vars(kind))))
+        twin: Any = object.__new__(type(kind.__name__, kind.__bases__, dict(vars(kind))))
+        memo[id(self)] = twin
         vars(twin).update(copy.deepcopy(vars(self), memo))
         return twin
 

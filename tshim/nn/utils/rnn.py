@@ -94,7 +94,8 @@ def pack_padded_sequence(
         lengths, order = lengths.sort(descending=True)
         order = order.to(input.device)
         input = input.index_select(0 if batch_first else 1, order)
-    return PackedSequence(*aten._pack_padded_sequence(input, lengths, batch_first), order)
+    data, batch_sizes = aten._pack_padded_sequence(input, lengths, batch_first)
+    return PackedSequence(data, batch_sizes, order)
 
 
 def pad_packed_sequence(

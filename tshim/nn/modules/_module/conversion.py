@@ -52,7 +52,7 @@ def _convert_parameter(parameter: Parameter, fn: Callable[[Tensor], Tensor]) -> 
         return parameter
     if data is not parameter:
         parameter.data = data
-    if grad is not None and grad_data is not grad:
+    if grad is not None and grad_data is not None and grad_data is not grad:
         grad.data = grad_data
     return parameter
 

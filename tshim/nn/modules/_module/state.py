@@ -139,7 +139,7 @@ class State(Members):
         """Map the path of each parameter and persistent buffer to a tensor that shares its memory."""
         if args:
             warnings.warn("Positional args are being deprecated: pass state_dict keywords", FutureWarning, stacklevel=2)
-            destination, prefix, keep_vars = (*args, *(destination, prefix, keep_vars)[len(args) :])
+            destination, prefix, keep_vars = args + (destination, prefix, keep_vars)[len(args) :]
         if destination is None:
             destination = OrderedDict()
             destination._metadata = OrderedDict()
