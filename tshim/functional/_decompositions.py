@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+from tshim._core import dtypes
 from tshim._core.tensor import Tensor, extends_tensor
 from tshim._ops.linalg.common import LAPACK_TYPES
 from tshim._registry import aten
@@ -29,7 +30,8 @@ def svd_lowrank(
     This is the randomised subspace iteration of Halko, Martinsson and Tropp (2011), with `niter` rounds.
     """
     if A.dtype not in LAPACK_TYPES:
-        raise RuntimeError(f"svd_lowrank: expected a float32, float64 or complex tensor, but got {A.dtype}")
+        error = NotImplementedError if A.dtype is dtypes.float16 else RuntimeError
+        raise error(f"svd_lowrank: expected a float32, float64 or complex tensor, but got {A.dtype}")
     matrix = A if M is None else A - M.expand(A.shape)
     if matrix.shape[-2] < matrix.shape[-1]:
         v, s, u = svd_lowrank(matrix.mH, q, niter)

@@ -99,7 +99,7 @@ def diagonal(a: Array) -> Array:
 
 
 def identity_like(a: Array) -> Array:
-    return jnp.broadcast_to(jnp.eye(*a.shape[-2:], dtype=a.dtype), a.shape)
+    return jnp.broadcast_to(jnp.eye(a.shape[-2], a.shape[-1], dtype=a.dtype), a.shape)
 
 
 def reciprocal_gaps(values: Array) -> Array:

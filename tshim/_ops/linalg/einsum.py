@@ -107,10 +107,10 @@ def contract(equation: str, operands: list[Array], path: Sequence[int] | None, /
         arrays.append(cast(operand, dtype).reshape([subscripts.sizes[label] for label in labels]))
         terms.append(labels)
     shape = subscripts.sizes[: subscripts.kept]
-    order = "auto" if path is None or len(operands) == 1 else _pairs(path, len(operands))
+    order: Any = "auto" if path is None or len(operands) == 1 else _pairs(path, len(operands))
 
     def product(*factors: Array, **options: Any) -> Array:
-        labelled = [part for pair in zip(factors, terms, strict=True) for part in pair]
+        labelled: list[Any] = [part for pair in zip(factors, terms, strict=True) for part in pair]
         kept = [label for label, size in enumerate(shape) if size != 1]
         return jnp.einsum(*labelled, kept, optimize=order, **options)
 

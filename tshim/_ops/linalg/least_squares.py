@@ -28,7 +28,12 @@ from tshim._ops.linalg.eigen import hermitian_eig, require_converged
 from tshim._ops.linalg.svd import decompose, singular_values
 from tshim._registry import aten, composite
 
-_WITH_TOLERANCES = {"by_columns": (), "operands": ("a",), "dynamic": ("atol", "rtol"), "constant": ("atol", "rtol")}
+_WITH_TOLERANCES: dict[str, Any] = {
+    "by_columns": (),
+    "operands": ("a",),
+    "dynamic": ("atol", "rtol"),
+    "constant": ("atol", "rtol"),
+}
 
 
 def _significant(a: Array, values: Array, atol: Scalar | None, rtol: Scalar | None) -> Array:

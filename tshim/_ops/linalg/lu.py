@@ -108,7 +108,8 @@ def lu_unpack(packed: Array, pivots: Array, /, unpack_data: bool, unpack_pivots:
     check_matrix("lu_unpack", packed)
     nothing = jnp.zeros(0, packed.dtype)
     p = _permutation_matrix(_rows_of("lu_unpack", packed, pivots), packed.dtype) if unpack_pivots else nothing
-    return p, *(_triangles(packed) if unpack_data else (nothing, nothing))
+    lower, upper = _triangles(packed) if unpack_data else (nothing, nothing)
+    return p, lower, upper
 
 
 def solution_layout(call: dict[str, Any], shape: Shape, position: int) -> Shape | None:

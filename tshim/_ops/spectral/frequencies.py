@@ -19,7 +19,8 @@ def _frequencies(name: str, bins: Array, n: int, spacing: Scalar, dtype: Any) ->
 
 @kernel("fft_fftfreq", dynamic=("d",))
 def fftfreq(n: int, /, d: Scalar, dtype: Any) -> Array:
-    bins = jnp.arange(*sizes.check_sizes([n]))
+    sizes.check_sizes([n])
+    bins = jnp.arange(n)
     return _frequencies("fftfreq", jnp.where(bins < (n + 1) // 2, bins, bins - n), n, d, dtype)
 
 
