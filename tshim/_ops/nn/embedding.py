@@ -130,7 +130,10 @@ def embedding_bag(
     include_last_offset: bool,
     padding_idx: int = -1,
 ) -> tuple[Array, Array, Array, Array]:
-    """The pooled rows, each index's bag, each bag's size, and the ids of the maxima (or the sizes again)."""
+    """The pooled rows, each index's bag, each bag's size, and the ids of the maxima (or the sizes again).
+
+    As in PyTorch, a sum leaves the sizes at zero, and lists no bags unless it is float64 or has a `padding_idx`.
+    """
     size, bags, integer = indices.shape[0], offsets.shape[0] - include_last_offset, jnp.result_type(indices, offsets)
     message = f"the index {{}} is not in the valid range [0, {weight.shape[0]})"
     require_within(jnp, indices, 0, weight.shape[0], RuntimeError, message)
@@ -148,6 +151,9 @@ def embedding_bag(
         pooled = jnp.take_along_axis(rows, best, axis=0, mode="fill", fill_value=0)
         return pooled, owner, sizes, jnp.take(indices, best, mode="fill", fill_value=0).astype(integer)
     pooled = jax.ops.segment_sum(rows if per_sample_weights is None else rows * per_sample_weights[:, None], bag, bags)
+    if mode == _SUM:
+        listed = weight.dtype == np.float64 or padding_idx >= 0
+        return pooled, owner if listed else owner[:0], jnp.zeros_like(sizes), jnp.zeros_like(sizes)
     if mode == _MEAN:
         pooled /= jnp.maximum(sizes, 1)[:, None].astype(pooled.dtype)
     return pooled, owner, sizes, jnp.zeros(pooled.shape, integer) if mode == _MAX else sizes
