@@ -55,7 +55,7 @@ def derived_entries() -> list[Entry]:
 
 def checked(entry: Entry, values: Sequence[Any]) -> list[Any]:
     """The arguments of a call, with a list for each one that differs between elements."""
-    arguments = [list(value) if type(value) is tuple else value for value in values]
+    arguments: list[Any] = [list(value) if type(value) is tuple else value for value in values]
     if entry.overload == "Tensor":
         if entry.schema.arguments[-1].name == "scalars":
             if arguments[-1].ndim != 1:

@@ -149,7 +149,9 @@ def _is_whole(x: Tensor) -> Tensor:
     return x % 1 == 0
 
 
-_WHOLE, _VECTOR, _MATRIX = {"is_discrete": True}, {"event_dim": 1}, {"event_dim": 2}
+_WHOLE: dict[str, Any] = {"is_discrete": True}
+_VECTOR: dict[str, Any] = {"event_dim": 1}
+_MATRIX: dict[str, Any] = {"event_dim": 2}
 _Real = _define("_Real", lambda c, x: x == x)
 _GreaterThan = _define("_GreaterThan", lambda c, x: x > c.lower_bound, "lower")
 _GreaterThanEq = _define("_GreaterThanEq", lambda c, x: x >= c.lower_bound, "lower")
@@ -165,7 +167,7 @@ _IntegerGreaterThan = _define(
     "_IntegerGreaterThan", lambda c, x: _is_whole(x) & (x >= c.lower_bound), "lower", **_WHOLE
 )
 _Simplex = _define("_Simplex", lambda c, x: (x >= 0).all(-1) & ((x.sum(-1) - 1).abs() < _TOLERANCE), **_VECTOR)
-_OneHot = _define("_OneHot", lambda c, x: boolean.check(x).all(-1) & (x.sum(-1) == 1), **_WHOLE, **_VECTOR)
+_OneHot = _define("_OneHot", lambda c, x: _Boolean.check(c, x).all(-1) & (x.sum(-1) == 1), **_WHOLE, **_VECTOR)
 _Multinomial = _define(
     "_Multinomial", lambda c, x: (x >= 0).all(-1) & (x.sum(-1) <= c.upper_bound), "upper", **_WHOLE, **_VECTOR
 )

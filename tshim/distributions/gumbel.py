@@ -30,9 +30,8 @@ class Gumbel(TransformedDistribution):
     def __init__(self, loc: Value, scale: Value, validate_args: bool | None = None) -> None:
         self.loc, self.scale = broadcast_all(loc, scale)
         info, log = tshim.finfo(self.loc.dtype), ExpTransform().inv
-        base = Uniform(
-            *(tshim.full_like(self.loc, end) for end in (info.tiny, 1 - info.eps)), validate_args=validate_args
-        )
+        low, high = (tshim.full_like(self.loc, end) for end in (info.tiny, 1 - info.eps))
+        base = Uniform(low, high, validate_args)
         super().__init__(
             base, [log, AffineTransform(0, -1), log, AffineTransform(self.loc, -self.scale)], validate_args
         )

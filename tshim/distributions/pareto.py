@@ -5,7 +5,7 @@ from tshim.distributions import constraints
 from tshim.distributions.distribution import Value
 from tshim.distributions.exponential import Exponential
 from tshim.distributions.transformed_distribution import TransformedDistribution
-from tshim.distributions.transforms import AffineTransform, ExpTransform
+from tshim.distributions.transforms import AffineTransform, ExpTransform, Transform
 from tshim.distributions.utils import (
     broadcast_all,
 )
@@ -25,7 +25,7 @@ class Pareto(TransformedDistribution):
 
     def __init__(self, scale: Value, alpha: Value, validate_args: bool | None = None) -> None:
         self.scale, self.alpha = broadcast_all(scale, alpha)
-        transforms = [ExpTransform(), AffineTransform(0, self.scale)]
+        transforms: list[Transform] = [ExpTransform(), AffineTransform(0, self.scale)]
         super().__init__(Exponential(self.alpha, validate_args), transforms, validate_args)
 
     @property

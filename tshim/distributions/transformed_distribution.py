@@ -64,7 +64,8 @@ class TransformedDistribution(Distribution):
         return ComposeTransform(self.transforms)(self.base_dist.rsample(sample_shape))
 
     def log_prob(self, value: Tensor) -> Tensor:
-        y, spanned, stretch = self._checked(value), len(self.event_shape), 0
+        y, spanned = self._checked(value), len(self.event_shape)
+        stretch: Any = 0
         for step in self.transforms[::-1]:
             x, extra = step.inv(y), spanned - step.codomain.event_dim
             stretch = stretch + _sum_rightmost(step.log_abs_det_jacobian(x, y), extra)

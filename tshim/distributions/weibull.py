@@ -6,7 +6,7 @@ from tshim.distributions import constraints
 from tshim.distributions.distribution import Value
 from tshim.distributions.exponential import Exponential
 from tshim.distributions.transformed_distribution import TransformedDistribution
-from tshim.distributions.transforms import AffineTransform, PowerTransform
+from tshim.distributions.transforms import AffineTransform, PowerTransform, Transform
 from tshim.distributions.utils import (
     broadcast_all,
     euler_constant,
@@ -27,7 +27,7 @@ class Weibull(TransformedDistribution):
 
     def __init__(self, scale: Value, concentration: Value, validate_args: bool | None = None) -> None:
         self.scale, self.concentration = broadcast_all(scale, concentration)
-        transforms = [PowerTransform(1 / self.concentration), AffineTransform(0, self.scale)]
+        transforms: list[Transform] = [PowerTransform(1 / self.concentration), AffineTransform(0, self.scale)]
         super().__init__(Exponential(tshim.ones_like(self.scale), validate_args), transforms, validate_args)
 
     def _moment(self, order: int) -> Tensor:

@@ -21,6 +21,7 @@ __all__ = ["Wishart"]
 class Wishart(Covariance, ExponentialFamily):
     """The sum of x·xᵀ over `df` draws from a centred Gaussian with this covariance."""
 
+    df: Tensor
     support, has_rsample, _mean_carrier_measure = constraints.positive_definite, True, 0
     arg_constraints = property(lambda self: {**FORMS, "df": constraints.greater_than(self._size - 1)})
     _size = property(lambda self: self.event_shape[0])

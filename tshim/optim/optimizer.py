@@ -52,6 +52,8 @@ def register_optimizer_step_post_hook(hook: Hook) -> RemovableHandle:
 class Optimizer:
     """Holds groups of parameters with their options, and `state` for each parameter. A subclass defines `step`."""
 
+    OptimizerPreHook = OptimizerPostHook = Hook
+
     _optimizer_step_pre_hooks: OrderedDict[int, Hook]
     _optimizer_step_post_hooks: OrderedDict[int, Hook]
     _optimizer_state_dict_pre_hooks: OrderedDict[int, Hook]

@@ -80,7 +80,9 @@ def sgd(
     maximize: bool,
 ) -> None:
     """One step of `SGD` on lists of tensors. A buffer that is None is created in the list."""
-    settings = dict(lr=lr, momentum=momentum, dampening=dampening, nesterov=bool(nesterov), maximize=bool(maximize))
+    settings: dict[str, Any] = dict(
+        lr=lr, momentum=momentum, dampening=dampening, nesterov=bool(nesterov), maximize=bool(maximize)
+    )
     settings |= decay(weight_decay) | unscale(d_p_list, grad_scale, found_inf)
     state, created = {}, []
     if momentum != 0:

@@ -95,7 +95,7 @@ class AveragedModel(Module):
 
     def update_parameters(self, model: Module) -> None:
         """Take the model's current values into the average."""
-        averaged = list(zip(self.module.parameters(), model.parameters(), strict=False))
+        averaged: list[tuple[Tensor, Tensor]] = list(zip(self.module.parameters(), model.parameters(), strict=False))
         copied = list(zip(self.module.buffers(), model.buffers(), strict=False))
         if self.use_buffers:
             averaged, copied = averaged + copied, []

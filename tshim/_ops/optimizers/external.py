@@ -61,7 +61,7 @@ def step(
     filled = [jnp.zeros_like(param) if grad is None else grad for param, grad in zip(params, grads, strict=True)]
     extras = {} if loss is None else {"value": loss}
     update = optax().with_extra_args_support(how.optax).update
-    updates, after = update(how.tree(filled), structure.unflatten(leaves), how.tree(params), **extras)
+    updates, after = update(how.tree(filled), jax.tree.unflatten(structure, leaves), how.tree(params), **extras)
     rate = as_number(lr if lr_tensor is None else lr_tensor)
     moved = [
         None if grad is None else (param + rate * change).astype(param.dtype)

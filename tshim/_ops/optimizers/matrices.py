@@ -44,6 +44,11 @@ def _product(a: Array, b: Array) -> Array:
     return jnp.matmul(a.astype(jnp.bfloat16), b.astype(jnp.bfloat16), preferred_element_type=jnp.float32)
 
 
+def _added(factor: Array, values: Array, product: Array) -> Array:
+    """factor·values + product, as a fused multiply-add gives it. The iteration magnifies any other rounding."""
+    return _as_bfloat16(factor.astype(jnp.float32).astype(float) * values.astype(float) + product.astype(float))
+
+
 def _orthogonalised(matrix: Array, h: Fields) -> Array:
     """Drive the singular values towards 1 by the odd polynomial a·x + b·x³ + c·x⁵, in bfloat16 as PyTorch does."""
     if matrix.shape[0] > matrix.shape[1]:
@@ -51,8 +56,8 @@ def _orthogonalised(matrix: Array, h: Fields) -> Array:
 
     def iterate(_: Array, x: Array) -> Array:
         gram = _as_bfloat16(_product(x, x.T))
-        higher = _as_bfloat16(h.b * gram + h.c * _product(gram, gram))
-        return _as_bfloat16(h.a * x + _product(higher, x))
+        higher = _added(h.b, gram, h.c * _product(gram, gram))
+        return _added(h.a, x, _product(higher, x))
 
     matrix = _as_bfloat16(matrix)
     matrix = _as_bfloat16(matrix / _as_bfloat16(jnp.maximum(jnp.linalg.norm(matrix), h.eps)))

@@ -43,4 +43,5 @@ def _formula_for(p: type, q: type) -> Formula:
 
 def kl_divergence(p: Distribution, q: Distribution) -> Tensor:
     """The expectation under `p` of log p − log q, for each pair in the batch."""
-    return _formula_for(type(p), type(q))(p, q)
+    kinds: tuple[type, type] = type(p), type(q)
+    return _formula_for(*kinds)(p, q)

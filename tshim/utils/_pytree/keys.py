@@ -15,37 +15,46 @@ class KeyEntry(Protocol):
 KeyPath: TypeAlias = tuple[KeyEntry, ...]
 
 
+class _Subscript:
+    """A step whose one field goes in square brackets."""
+
+    @property
+    def _subscript(self) -> Any:
+        (field,) = vars(self).values()
+        return field
+
+    def __str__(self) -> str:
+        return f"[{self._subscript!r}]"
+
+    def get(self, parent: Any, /) -> Any:
+        return parent[self._subscript]
+
+
 @dataclasses.dataclass(frozen=True)
-class SequenceKey:
+class SequenceKey(_Subscript):
+    """A position in a sequence."""
+
     idx: int
 
-    def __str__(self) -> str:
-        return f"[{self.idx!r}]"
-
-    def get(self, sequence: Any) -> Any:
-        return sequence[self.idx]
-
 
 @dataclasses.dataclass(frozen=True)
-class MappingKey:
+class MappingKey(_Subscript):
+    """A key of a mapping."""
+
     key: Hashable
-
-    def __str__(self) -> str:
-        return f"[{self.key!r}]"
-
-    def get(self, mapping: Any) -> Any:
-        return mapping[self.key]
 
 
 @dataclasses.dataclass(frozen=True)
 class GetAttrKey:
+    """An attribute."""
+
     name: str
 
     def __str__(self) -> str:
-        return f".{self.name}"
+        return "." + self.name
 
-    def get(self, obj: Any) -> Any:
-        return getattr(obj, self.name)
+    def get(self, parent: Any, /) -> Any:
+        return getattr(parent, self.name)
 
 
 def keystr(kp: KeyPath) -> str:
