@@ -43,6 +43,10 @@ def _weight_shape(conv: Any) -> Sizes:
 class _ConvNd(Module):
     """Holds a convolution's settings, already expanded to tuples, and its parameters."""
 
+    in_channels: int
+    out_channels: int
+    weight: Any
+
     def __init__(
         self,
         in_channels: int,
@@ -126,6 +130,10 @@ class _ConvTransposeNd(_ConvNd):
 
 class _LazyConvXdMixin(LazyModuleMixin):
     """Takes `in_channels` from the first input."""
+
+    in_channels: int
+    out_channels: int
+    weight: Any
 
     def _defer(self: Any, out_channels: int, bias: bool, device: Any, dtype: Any) -> None:
         self.out_channels = out_channels
