@@ -47,8 +47,10 @@ def entry_name(op: Any) -> str:
 def reason_left_out(op: Any) -> str | None:
     if "sparse" in op.name:
         return "sparse"
-    if op.name.startswith(("jiterator", "torch._scaled_mm")) or not op.supported_dtypes("cpu"):
+    if op.name.startswith("jiterator") or not op.supported_dtypes("cpu"):
         return "CUDA-only"
+    if all("float8" in str(dtype) for dtype in op.supported_dtypes("cpu")):
+        return "float8 only"
     return None
 
 
