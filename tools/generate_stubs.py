@@ -178,12 +178,19 @@ def _member(module: ModuleType, name: str) -> list[str]:
     return [f"{name}: {'None' if value is None else _annotation(type(value))}"]
 
 
+def _is_shown(module: ModuleType, name: str) -> bool:
+    """Of the private names, only those that are PyTorch's own."""
+    return not name.startswith("_") or name == "__version__" or hasattr(getattr(module, name), "overloads")
+
+
 def _module_stub(module: ModuleType) -> str:
-    children = [name for name in _children(module) if not name.startswith("_")]
-    names = {name for name in getattr(module, "__all__", dir(module)) if name == "__version__" or name[0] != "_"}
+    children = [name for name in _children(module) if not name.startswith("_") or name.isupper()]
+    names = {name for name in getattr(module, "__all__", dir(module)) if _is_shown(module, name)}
     lines = [f"from {module.__name__} import {name} as {name}" for name in children if name not in names]
     for name in sorted(names):
         value = getattr(module, name)
+        if getattr(value, "__module__", None) in ("typing", "collections.abc", "__future__"):
+            continue
         if not inspect.ismodule(value):
             lines += _member(module, name)
         elif name in children:
@@ -191,7 +198,7 @@ def _module_stub(module: ModuleType) -> str:
     # Which children `dir` shows depends on what has been imported, and sorting hides that.
     imports = sorted(line for line in lines if line.startswith("from "))
     rest = [line for line in lines if not line.startswith("from ")]
-    return _BANNER + _IMPORTS + "\n".join([*imports, "", *rest, "def __getattr__(name: str) -> Any: ...\n"])
+    return _BANNER + _IMPORTS + "\n".join([*imports, "", *rest, ""])
 
 
 def _tensor_stub() -> str:

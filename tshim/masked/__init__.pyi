@@ -31,4 +31,3 @@ from tshim.masked._reductions import std as std
 from tshim.masked._reductions import sum as sum
 from tshim.masked._reductions import var as var
 
-def __getattr__(name: str) -> Any: ...

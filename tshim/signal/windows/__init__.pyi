@@ -24,4 +24,3 @@ from tshim.signal.windows.windows import hann as hann
 from tshim.signal.windows.windows import kaiser as kaiser
 from tshim.signal.windows.windows import nuttall as nuttall
 
-def __getattr__(name: str) -> Any: ...
