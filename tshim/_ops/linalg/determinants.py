@@ -5,10 +5,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from tshim._core.tensor import Tensor
 from tshim._ops.helpers import Array
 from tshim._ops.linalg import lu
 from tshim._ops.linalg.common import NOT_LAPACK, check_square, diagonal, identity_like, lapack, refusing
 from tshim._ops.linalg.solvers import invert
+from tshim._registry import aten, composite
 
 
 def _signed_diagonal(a: Array) -> Array:
@@ -49,8 +51,10 @@ def _slogdet_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Any, An
     return (sign, log), (1j * sign * change.imag if jnp.iscomplexobj(a) else jnp.zeros_like(sign), change.real)
 
 
-def _factors(a: Array) -> tuple[Array, Array]:
-    return lu.factor(jax.lax.stop_gradient(a))[:2]
+def _factors(a: Tensor) -> tuple[Tensor, ...]:
+    """PyTorch factors the transpose of a real contiguous matrix, which LAPACK can read as it lies."""
+    a = aten.mT(a) if a.is_contiguous() and not a.dtype.is_complex else a
+    return tuple(aten.linalg_lu_factor_ex(a.detach()))[:2]
 
 
 @lapack("linalg_det", "det", by_columns=(), node="LinalgDetBackward0", saves=("a", 0), check=refusing("linalg.det"))
@@ -59,9 +63,9 @@ def det(a: Array, /) -> Array:
     return _det(a)
 
 
-@lapack("_linalg_det", by_columns=(1,), differentiable=(True, False, False), check=refusing("linalg.det"))
-def det_with_factors(a: Array, /) -> tuple[Array, Array, Array]:
-    return det(a), *_factors(a)
+@composite("_linalg_det")
+def det_with_factors(a: Tensor, /) -> tuple[Tensor, ...]:
+    return aten.linalg_det(a), *_factors(a)
 
 
 @lapack(
@@ -77,14 +81,9 @@ def slogdet(a: Array, /) -> tuple[Array, Array]:
     return _slogdet(a)
 
 
-@lapack(
-    "_linalg_slogdet",
-    by_columns=(2,),
-    differentiable=(True, True, False, False),
-    check=refusing("linalg.slogdet", NOT_LAPACK),
-)
-def slogdet_with_factors(a: Array, /) -> tuple[Array, Array, Array, Array]:
-    return *slogdet(a), *_factors(a)
+@composite("_linalg_slogdet")
+def slogdet_with_factors(a: Tensor, /) -> tuple[Tensor, ...]:
+    return *aten.linalg_slogdet(a), *_factors(a)
 
 
 @lapack("logdet", by_columns=(), node="WhereBackward0", saves=("a",), check=refusing("logdet", NOT_LAPACK))
