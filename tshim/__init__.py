@@ -15,8 +15,10 @@ from tshim._core.printing import set_printoptions
 from tshim._core.sizes import Size
 from tshim._core.tensor import Tensor
 from tshim._runtime import exports as _exports
+from tshim._runtime import overrides as _overrides
 from tshim._runtime.executables import stats
 from tshim._tensor import legacy_types as _legacy_types
+from tshim._tensor import subclasses as _subclasses
 from tshim.autograd.grad_mode import (
     enable_grad,
     inference_mode,
@@ -32,6 +34,8 @@ newaxis = None
 # The operators come first, so that a function written in Python replaces the generated one of its name.
 globals().update(_exports.operators("torch"))
 globals().update({name: getattr(package, name) for package in (_tensor, functional) for name in package.__all__})
+_overrides.publish(globals(), ["as_tensor", "asarray", "tensor"])
+_subclasses.publish_methods()
 globals().update(_dtypes.BY_NAME, **_dtypes.ALIASES)
 globals().update(_legacy_types.tensor_types("cpu", __name__))
 
@@ -39,6 +43,9 @@ globals().update(_legacy_types.tensor_types("cpu", __name__))
 _LAZY = {
     "random": "manual_seed seed initial_seed get_rng_state set_rng_state",
     "ops": "Tag",
+    "func": "vmap",
+    "amp.autocast_mode": "autocast get_autocast_dtype is_autocast_enabled set_autocast_dtype set_autocast_enabled",
+    "autograd.anomaly_mode": "is_anomaly_check_nan_enabled is_anomaly_enabled set_anomaly_enabled",
     "compiler": "compile",
     "_dropin.finder": "install",
     "_settings": """get_num_threads set_num_threads get_float32_matmul_precision set_float32_matmul_precision

@@ -4,7 +4,7 @@ import enum
 from typing import Any
 
 from tshim._registry.table import BY_BASE, Entry, entries
-from tshim._runtime import dispatch
+from tshim._runtime import dispatch, overrides
 
 Tag = enum.Enum("Tag", sorted({tag for entry in entries() for tag in entry.tags}), module="tshim")  # type: ignore[misc]
 
@@ -20,6 +20,8 @@ class OpOverload:
         self.tags = [Tag[tag] for tag in entry.tags]
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if (found := overrides.takers(args, kwargs)) is not None:
+            return overrides.hand_over(self, found, args, kwargs)
         return _plain(self._entry, dispatch.function_of(self._entry)(*args, **kwargs))
 
     def name(self) -> str:
@@ -40,11 +42,13 @@ class OpOverloadPacket:
 
     def __init__(self, base: str) -> None:
         self.__name__, self._entries = base, BY_BASE[base]
-        self._call = dispatch.function(base, self._entries, exact=True)
+        self._call = dispatch.function(base, self._entries, exact=True, public=False)
         for entry in self._entries:
             setattr(self, entry.overload or "default", OpOverload(self, entry))
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if (found := overrides.takers(args, kwargs)) is not None:
+            return overrides.hand_over(self, found, args, kwargs)
         return _plain(self._entries[0], self._call(*args, **kwargs))
 
     def overloads(self) -> list[str]:

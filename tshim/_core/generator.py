@@ -15,7 +15,7 @@ from tshim._core import dtypes
 from tshim._core.device import CPU, resolve
 from tshim._core.device import device as Device
 from tshim._core.naming import TorchNamed
-from tshim._core.state import forbid_tracing
+from tshim._core.state import TRACES, forbid_tracing, state
 from tshim._core.tensor import Tensor, from_host
 
 _DEFAULT_SEED = 67280421310721
@@ -24,6 +24,11 @@ _WORDS = 624
 _FEW = 2048
 # Seed, words left, seeded, next word, the words, the cached float64 normal and its flag, the cached float32 one.
 _STATE = struct.Struct(f"<QiiQ{_WORDS}Q8xd8xi4xf?3x")
+
+
+def _check_allowed() -> None:
+    if TRACES and any(level.randomness == "error" for level in state.levels):
+        raise RuntimeError("vmap: called random operation while in randomness error mode. Pass `randomness`.")
 
 
 class Generator(metaclass=TorchNamed):
@@ -47,12 +52,14 @@ class Generator(metaclass=TorchNamed):
 
     def words(self, count: int) -> np.ndarray[Any, np.dtype[np.uint32]]:
         """The next `count` 32-bit words."""
+        _check_allowed()
         if count < _FEW:
             return self._bits.random_raw(count).astype(np.uint32)
         return self._bulk.randint(0, 1 << 32, count, np.uint32)
 
     def wide_words(self, count: int) -> np.ndarray[Any, np.dtype[np.uint64]]:
         """The next `count` 64-bit words. Each is two 32-bit ones, the first of them high."""
+        _check_allowed()
         return self._bulk.randint(0, 1 << 64, count, np.uint64)
 
     @contextlib.contextmanager

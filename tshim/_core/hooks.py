@@ -25,7 +25,9 @@ class RemovableHandle:
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         tables = (state[0], *(state[2] if len(state) > 2 and state[2] else ()))
-        references: list[weakref.ref[Any]] = [weakref.ref(OrderedDict() if table is None else table) for table in tables]
+        references: list[weakref.ref[Any]] = [
+            weakref.ref(OrderedDict() if table is None else table) for table in tables
+        ]
         self.hooks_dict_ref: weakref.ref[Any] = references[0]
         self.id: int = state[1]
         self.extra_dict_ref: tuple[weakref.ref[Any], ...] = tuple(references[1:])
@@ -36,3 +38,9 @@ class RemovableHandle:
 
     def __exit__(self, *exception: object) -> None:
         self.remove()
+
+
+def add_to(hooks: dict[int, Any], hook: Any) -> RemovableHandle:
+    handle = RemovableHandle(hooks)
+    hooks[handle.id] = hook
+    return handle

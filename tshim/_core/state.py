@@ -1,4 +1,4 @@
-"""What each thread has switched on: grad mode, the default device, and the trace in progress."""
+"""What each thread has switched on: grad mode, the default device, autocast, and the transforms in progress."""
 
 import contextvars
 import threading
@@ -13,6 +13,18 @@ class _State(threading.local):
         self.inference = False
         self.default_device: Any = None
         self.trace: Any = None
+        # The open levels of `vmap` and of forward-mode differentiation, outermost first.
+        self.levels: tuple[Any, ...] = ()
+        self.duals: tuple[Any, ...] = ()
+        # `__torch_function__`: the open modes, and whether arguments may take calls over.
+        self.modes: tuple[Any, ...] = ()
+        self.subclasses = True
+        self.autocast: tuple[tuple[str, Any], ...] = ()
+        self.autocast_dtypes: dict[str, Any] = {}
+        # (pack, unpack) pairs for the tensors that the graph saves, and why none may be added.
+        self.saved_hooks: tuple[Any, ...] = ()
+        self.saved_hooks_refusal: str | None = None
+        self.backward_pass: Any = None
         # While a kernel is traced: the list that collects its checks on values.
         self.checks: list[Any] | None = None
         # While an in-place operator runs on the host lane: the array that it may overwrite.
@@ -24,8 +36,10 @@ class _State(threading.local):
 
 state = _State()
 
-# Non-empty while any thread is tracing. Hot paths test it before they pay for the thread-local.
-TRACES: list[Any] = []
+# Hot paths test these before they pay for the thread-local. Each is non-empty while any thread is...
+TRACES: list[Any] = []  # tracing, or has tensors with batches or tangents
+INTERCEPTS: list[Any] = []  # in autocast, a function mode or `vmap`
+INFERENCE: list[Any] = []  # in inference mode
 
 
 class Untraceable(BaseException):

@@ -19,10 +19,19 @@ class Counter:
     version = 0
 
 
+class Batched:
+    """A storage's data inside `vmap`: an array with one leading axis for each of the levels."""
+
+    __slots__ = ("array", "levels")
+
+    def __init__(self, array: Any, levels: tuple[Any, ...]) -> None:
+        self.array, self.levels = array, levels
+
+
 class Storage(Counter):
     """One array, in the dense layout that `spec` describes.
 
-    `data` is a NumPy array (the host lane), a JAX array, a tracer, or None on `meta`. Several storages may hold the
+    `data` is a NumPy array (the host lane), a JAX array, a tracer, `Batched`, or None on `meta`. Several storages may hold the
     same array, so it is written in place only while `is_exclusive`.
     """
 
@@ -30,8 +39,10 @@ class Storage(Counter):
     pinned = False
     # Kernel reads of a host array, counted to decide when it should move to XLA.
     reads = 0
-    # The trace that made this storage.
+    # The trace that made this storage, the levels of `vmap` that were open, and whether inference mode was on.
     trace: Any = None
+    levels: tuple[Any, ...] = ()
+    inference = False
 
     def __init__(self, data: Any, spec: Spec) -> None:
         self.data, self.spec = data, spec
@@ -56,6 +67,11 @@ class Storage(Counter):
             raise NotImplementedError("Cannot copy out of meta tensor; no data!")
         if isinstance(data, jax.core.Tracer) or (data is None and self.trace is not None):
             raise Untraceable("it reads the values of a tensor in Python")
+        if type(data) is Batched:
+            raise RuntimeError(
+                "vmap: a batched tensor has no one value, so .item(), data-dependent control flow and data-dependent "
+                "shapes cannot be used. Select with torch.where instead."
+            )
         if data is None:
             raise RuntimeError("this tensor was made while a compiled function was traced, and has no values")
         return np.asarray(data, order="C")

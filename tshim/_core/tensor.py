@@ -12,7 +12,7 @@ from tshim._core.device import device as Device
 from tshim._core.naming import TorchNamed
 from tshim._core.sizes import Size, wrap_dim
 from tshim._core.spec import Spec, spec_of
-from tshim._core.state import TRACES, state
+from tshim._core.state import INFERENCE, TRACES, state
 from tshim._core.storage import Counter, Storage
 
 if TYPE_CHECKING:
@@ -128,6 +128,9 @@ class Tensor(_Open, metaclass=TorchNamed):
         index = self._spec.device.index
         return -1 if index is None else index
 
+    def is_inference(self) -> bool:
+        return self._storage.inference
+
     def _is_view(self) -> bool:
         return self._view is not None
 
@@ -170,8 +173,12 @@ def wrap(data: Any, spec: Spec) -> Tensor:
     tensor._storage = tensor._counter = storage
     tensor._offset = 0
     tensor._edge = tensor._view = None
-    if TRACES and state.trace is not None:
-        state.trace.adopt(storage)
+    if TRACES:
+        storage.levels = state.levels
+        if state.trace is not None:
+            state.trace.adopt(storage)
+    if INFERENCE:
+        storage.inference = state.inference
     return tensor
 
 

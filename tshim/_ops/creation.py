@@ -127,6 +127,8 @@ def arange(xp: Any, end: Scalar, dtype: Any, start: Scalar = 0, step: Scalar = 1
         raise RuntimeError("invalid size, possible overflow?")
     if not whole and found.kind == dtypes.INTEGER:
         start, step = int(start), int(step)
-        if step == 0 and found is dtypes.int64:
-            raise ValueError("step must be nonzero, and this one is 0 as an integer")
+        if found is dtypes.int64:  # for this dtype alone, PyTorch truncates the bounds before it counts
+            if step == 0:
+                raise ValueError("step must be nonzero, and this one is 0 as an integer")
+            count = -((start - int(end)) // step)
     return cast(xp.arange(count) * xp.asarray(step) + xp.asarray(start), dtype)

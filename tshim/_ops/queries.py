@@ -8,7 +8,18 @@ from tshim._core.tensor import Tensor
 from tshim._registry import composite, promotion
 
 # Tensor has these as plain methods, which are quicker than a dispatch.
-for _name in ("is_floating_point", "is_complex", "is_conj", "is_neg", "is_signed", "numel", "dim", "size", "stride"):
+for _name in (
+    "is_floating_point",
+    "is_complex",
+    "is_conj",
+    "is_neg",
+    "is_signed",
+    "is_inference",
+    "numel",
+    "dim",
+    "size",
+    "stride",
+):
     composite(_name)(getattr(Tensor, _name))
 
 

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from tshim._core import dtypes
+from tshim._core import dtypes, formats
 from tshim._core.sizes import Shape, check_sizes, largest, less, smallest, wrap_dim
 from tshim._core.spec import Geometry
 from tshim._core.tensor import Tensor
@@ -63,6 +63,15 @@ def narrow(g: Geometry, /, dim: int, start: int, length: int) -> Geometry:
     if less(size, start + length):
         raise RuntimeError(f"start ({start}) + length ({length}) exceeds dimension size ({size}).")
     return _part(g, dim, start, length)
+
+
+@composite("narrow_copy")
+def narrow_copy(self: Tensor, dim: int, start: int, length: int) -> Tensor:
+    if not -self.ndim <= dim < self.ndim or start < -self.shape[dim] or start > self.shape[dim]:
+        raise RuntimeError(
+            f"narrow_copy(): dim {dim} or start {start} is out of range for the shape {list(self.shape)}"
+        )
+    return aten.narrow(self, dim, start, length).clone(memory_format=formats.contiguous_format)
 
 
 @composite("narrow.Tensor")

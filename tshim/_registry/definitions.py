@@ -74,7 +74,7 @@ class Kernel(Definition):
     # The dtypes that the operands may have after promotion. Without `promote`, that of the first tensor.
     accepts: Collection[dtype] | None = None
     # 16-bit floating operands arrive as float32, and float32 results are rounded back.
-    opmath: bool = False
+    opmath: bool | Callable[[dict[str, Any]], bool] = False
     # The tensors must broadcast together.
     broadcasts: bool = False
     layout: layouts.Layout = layouts.contiguous

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -15,9 +16,10 @@ from tshim._core.device import META, device
 from tshim._core.sizes import Shape
 from tshim._core.spec import Spec, spec_of
 from tshim._core.state import TRACES, state
+from tshim._core.storage import Batched
 from tshim._core.tensor import Tensor, wrap
 from tshim._core.window import Window, to_logical, to_physical, window_of
-from tshim._runtime import errors, memory
+from tshim._runtime import batches, errors, memory
 from tshim._runtime.capture.scope import profiling
 from tshim._runtime.executables import Executable, tracing_settings
 
@@ -115,6 +117,8 @@ class Computation:
         """Run, and write the updated operands. Gives the results, followed by the tensors that were written."""
         if self.device is META:
             values: Sequence[Any] = [None] * len(self.learn(numbers))
+        elif TRACES and any(type(tensor._storage.data) is Batched for tensor in tensors):
+            values = self._on_batches(tensors, numbers)
         elif TRACES and state.trace is not None:
             values = self._trace(tensors, numbers)
         elif self.runs_on_host(tensors):
@@ -202,6 +206,33 @@ class Computation:
         if self._checks:
             self._report(values.pop().tolist(), tensors, values, donated)
         return self._deliver(tensors, values)
+
+    def _on_batches(self, tensors: Sequence[Tensor], numbers: Sequence[Any]) -> list[Any]:
+        self.learn(numbers)
+        for tensor in tensors if state.trace is not None else ():
+            state.trace.read(tensor)
+        held = [tensor._storage.data.copy() if tensor._storage.pinned else tensor._storage.data for tensor in tensors]
+        levels, pattern = batches.pattern_of(held)
+        for position in self.targets:
+            batches.check_writable(tensors[position], levels)
+        found = [window_of(tensor._storage.spec, tensor._spec) for tensor in tensors]
+        windows = {n: window.at(tensors[n]._offset) for n, window in enumerate(found) if not window.direct}
+        offsets = [tensors[n]._offset for n, window in windows.items() if window.movable]
+        executable = self._executables.get(variant := (*windows.items(), pattern))
+        if executable is None:
+            program = batches.mapped(self._build(windows, ()).function, pattern)
+            executable = self._executables[variant] = Executable(self.name, program, self.device)
+        numbers = numbers if state.trace is None else as_arrays(numbers)
+        values = batches.launch(executable, [*map(batches.array_of, held), *offsets, *numbers])
+        if self._checks:
+            reports = values.pop()
+            if state.trace is not None:
+                flags = itertools.accumulate((count + 1 for *_, count in self._checks[:-1]), initial=0)
+                state.trace.checks += [reports[..., flag].all() for flag in flags]
+            else:
+                for report in np.unique(np.asarray(reports).reshape(-1, reports.shape[-1]), axis=0).tolist():
+                    self._report(report, tensors, values, ())
+        return [Batched(value, levels) for value in values]
 
     def _build(self, windows: dict[int, Window], donated: tuple[int, ...]) -> Executable:
         def program(*operands: Any) -> list[Any]:

@@ -8,11 +8,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tshim._core import dtypes
+from tshim._core.state import INTERCEPTS, state
 from tshim._core.tensor import Tensor
 from tshim._registry import aten, matching
 from tshim._registry.leaves import PLAIN_TENSORS, describe, flatten
 from tshim._registry.table import BY_BASE, Entry
-from tshim._runtime import errors, variants
+from tshim._runtime import autocast, errors, overrides, variants, vectorize
 from tshim._runtime.binding import Binding, Redirect, bind
 
 _SIGNATURES_PER_FUNCTION = 4096
@@ -22,8 +23,10 @@ _functions: weakref.WeakSet[Overloads] = weakref.WeakSet()
 class Overloads:
     """The overloads behind one callable, and the binding of each signature that it has been called with."""
 
-    def __init__(self, name: str, entries: Sequence[Entry], method: bool, exact: bool) -> None:
+    def __init__(self, name: str, entries: Sequence[Entry], method: bool, exact: bool, public: bool) -> None:
         self.name, self.entries, self.method, self.exact = name, entries, method, exact
+        # Only a public call can be taken over by `__torch_function__`.
+        self.public = public
         self.bindings: dict[Any, Binding] = {}
         # A Python operator such as `+` gives NotImplemented for an operand that no overload takes.
         self.declines = False
@@ -33,17 +36,43 @@ class Overloads:
         _functions.add(self)
         if len(self.bindings) >= _SIGNATURES_PER_FUNCTION:
             self.bindings.clear()
-        binding = self.bindings[key] = self._bind(args, kwargs)
+        taken = self.public and overrides.overriding((*args, *kwargs.values()))
+        binding = self.bindings[key] = Redirect(self.intercept) if taken else self._bind(args, kwargs)
         return binding
+
+    def intercept(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """The long way round, past overrides, `vmap` and autocast."""
+        if self.public:
+            found = overrides.takers(args, kwargs)
+            return (
+                self._private.intercept(args, kwargs)
+                if found is None
+                else overrides.hand_over(self.call, found, args, kwargs)
+            )
+        if state.levels and any("nondeterministic_seeded" in entry.tags for entry in self.entries):
+            return vectorize.draw(self._converting, args, kwargs)
+        return self._converting(args, kwargs)
+
+    def _converting(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        return autocast.run(self.name, self._run, args, kwargs)
+
+    def _run(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        binding, tensors, numbers = self._lookup(args, kwargs)
+        if binding.redirect is not None:
+            return binding.redirect(args, dict(kwargs))
+        return (binding.plan or binding.plan_for(tensors, numbers)).run(tensors, numbers)
+
+    @functools.cached_property
+    def _private(self) -> Overloads:
+        twin: Overloads = vars(function(self.name, self.entries, self.method, self.exact, public=False))["overloads"]
+        twin.declines = self.declines
+        return twin
 
     def _bind(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Binding:
         tensors: list[Tensor] = []
         numbers: list[Any] = []
         described = describe(args, tensors, numbers)
         keywords = {name: describe(value, tensors, numbers) for name, value in kwargs.items()}
-        for value in (*tensors, *numbers):
-            if type(value) not in PLAIN_TENSORS and hasattr(value, "__torch_function__"):
-                raise NotImplementedError(f"__torch_function__, which {type(value).__name__} has, is not implemented")
         entries, extras = self.entries, {}
         if not self.exact:
             entries = [entry for entry in entries if not entry.is_out]
@@ -88,6 +117,10 @@ class Overloads:
 
     def resolve(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, list[Tensor], list[Any]]:
         """The plan that a call would run, with its tensors and numbers. The plan is None if the call is redirected."""
+        binding, tensors, numbers = self._lookup(args, kwargs)
+        return None if binding.redirect else binding.plan or binding.plan_for(tensors, numbers), tensors, numbers
+
+    def _lookup(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Binding, list[Tensor], list[Any]]:
         key: list[Any] = []
         tensors: list[Tensor] = []
         numbers: list[Any] = []
@@ -96,17 +129,20 @@ class Overloads:
         for name, value in kwargs.items():
             key.append(name)
             flatten(value, key, tensors, numbers)
-        binding = self.bindings.get(tuple(key)) or self.bind(tuple(key), args, kwargs)
-        return None if binding.redirect else binding.plan or binding.plan_for(tensors, numbers), tensors, numbers
+        return self.bindings.get(tuple(key)) or self.bind(tuple(key), args, kwargs), tensors, numbers
 
 
-def function(name: str, entries: Sequence[Entry], method: bool = False, exact: bool = False) -> Callable[..., Any]:
+def function(
+    name: str, entries: Sequence[Entry], method: bool = False, exact: bool = False, public: bool = True
+) -> Callable[..., Any]:
     """A callable for these overloads. With `exact` it takes the schemas' own arguments, as `torch.ops` does."""
-    overloads = Overloads(name, entries, method, exact)
+    overloads = Overloads(name, entries, method, exact, public)
     bindings = overloads.bindings
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        # `Overloads.resolve`, unrolled for the commonest arguments.
+        if INTERCEPTS:
+            return overloads.intercept(args, kwargs)
+        # `Overloads._run`, unrolled for the commonest arguments.
         key: list[Any] = []
         tensors: list[Tensor] = []
         numbers: list[Any] = []
@@ -140,14 +176,14 @@ def function(name: str, entries: Sequence[Entry], method: bool = False, exact: b
     call.__name__ = call.__qualname__ = name
     call.__module__ = "tshim"
     call.__doc__ = "\n".join(entry.text for entry in entries)
-    call.overloads = overloads  # type: ignore[attr-defined]
+    vars(call).update(overloads=overloads, is_overridable=public)
     overloads.call = call
     return call
 
 
 @functools.cache
 def function_of(entry: Entry) -> Callable[..., Any]:
-    return function(entry.base, [entry], exact=True)
+    return function(entry.base, [entry], exact=True, public=False)
 
 
 @functools.cache
@@ -170,4 +206,4 @@ def _forget_bindings() -> None:
 
 
 dtypes.on_default_change.append(_forget_bindings)
-aten._make_function = function
+aten._make_function = functools.partial(function, public=False)

@@ -89,7 +89,7 @@ def _run(entry: Entry, element: foreach.Element, values: Sequence[Any]) -> list[
     requests = [(row[:split], dict(zip(element.keywords, row[split:], strict=True))) for row in rows]
     function, inplace = getattr(aten, element.operator), entry.is_inplace
     calls: list[Call] = []
-    records = False
+    records = bool(state.duals)
     for args, kwargs in requests:
         plan, tensors, numbers = function.overloads.resolve(args, kwargs)
         records = records or (state.grad_enabled and any(tensor.requires_grad for tensor in tensors))

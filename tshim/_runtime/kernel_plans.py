@@ -113,7 +113,8 @@ class KernelPlan(Plan):
         self._bounded = [arguments[name] for name in definition.bounded if arguments.get(name) is not None]
         self._bounded = [value for value in self._bounded if type(value) is NumberSlot]
         filled = {name: self._convert(value, dynamic) for name, value in arguments.items()}
-        widened = definition.opmath and dtype is not None and dtype.is_floating_point and dtype.itemsize < 4
+        opmath = definition.opmath(self.call) if callable(definition.opmath) else definition.opmath
+        widened = opmath and dtype is not None and dtype.is_floating_point and dtype.itemsize < 4
         if dtype is not None and (definition.promote is not None or widened):
             for name in operands:
                 filled[name] = _promoted(filled[name], dtype, widened, definition.promote is not None)

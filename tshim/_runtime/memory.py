@@ -12,9 +12,10 @@ import numpy as np
 from tshim._core.device import CPU, META
 from tshim._core.spec import Spec
 from tshim._core.state import TRACES, state
-from tshim._core.storage import Storage
+from tshim._core.storage import Batched, Storage
 from tshim._core.tensor import Tensor, wrap
 from tshim._core.window import Window, to_logical, to_physical, window_of
+from tshim._runtime import batches
 from tshim._runtime.executables import Executable, jax_placement
 
 # Up to this many elements, NumPy is done sooner than XLA can be called.
@@ -87,7 +88,11 @@ def assign(target: Tensor, data: Any, spec: Spec) -> None:
     if spec.device is META:
         return
     window = window_of(storage.spec, target._spec)
-    if window.whole and not storage.pinned and spec.order == target._spec.order:
+    if TRACES and Batched in (type(data), type(storage.data)):
+        if tracing:
+            state.trace.read(target)
+        batches.assign(target, data, spec)
+    elif window.whole and not storage.pinned and spec.order == target._spec.order:
         storage.data, storage.spec, storage.reads = data, spec, 0
     elif tracing:
         state.trace.read(target)

@@ -56,6 +56,7 @@ def into(entry: Entry, function: Callable[..., Any], args: Any, kwargs: dict[str
                 message = f"An output with one or more elements was resized, from {list(target.shape)}"
                 warnings.warn(f"{message} to {list(value.shape)}. Resize it to zero elements first.", stacklevel=4)
             target.resize_(value.shape).as_strided_(value.shape, value._spec.packed().strides)
+            _check_out(entry.base, inputs, value, target)  # grown, it may reach an input
         target.copy_(value)
     if entry.schema.returns[0].is_list:
         return None

@@ -11,7 +11,7 @@ from tshim._core.spec import Geometry, Spec, spec_for
 from tshim._core.state import TRACES, state
 from tshim._core.tensor import Tensor, alias
 from tshim._registry.definitions import View
-from tshim._runtime.tape import history
+from tshim._runtime.tape import duals, history
 from tshim._runtime.tape.node import DEAD_END, Edge
 
 
@@ -105,6 +105,7 @@ class ViewPlan:
 
 
 def _untied(view: Tensor) -> Tensor:
+    duals.carry(view, view)
     view._view, view._edge = None, None if view._edge is DEAD_END else view._edge
     return view
 
@@ -114,6 +115,7 @@ def take_over(tensor: Tensor, view: Tensor) -> Tensor:
     if state.grad_enabled and view._edge is not None:
         history.check_writable(tensor)
         tensor._edge = view._edge
+    duals.carry(view, tensor)
     tensor._spec, tensor._offset = view._spec, view._offset
     tensor._counter.version += 1
     return tensor

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from typing import Any
 
 from tshim._core import dtypes
-from tshim._core.hooks import RemovableHandle
+from tshim._core.hooks import RemovableHandle, add_to
 from tshim._core.state import TRACES, state
 from tshim._core.storage import Counter
 from tshim._core.tensor import Tensor, alias, extends_tensor, point_at
 from tshim._registry import composite
-from tshim._runtime.tape import history, passes
+from tshim._runtime.tape import duals, history, passes
 from tshim._runtime.tape.node import DEAD_END, AccumulateGrad, Node
 
 
@@ -48,6 +48,7 @@ def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
         if not requires_grad:
             raise RuntimeError("you can only change requires_grad flags of leaf variables. Use detach() instead.")
     elif requires_grad:
+        duals.carry(self, self)
         self._edge, self._view = history.leaf_edge(self), None
     elif self._edge is not DEAD_END:
         self._edge = None
@@ -115,12 +116,6 @@ def _set_requires_grad(self: Tensor, requires_grad: bool) -> None:
     requires_grad_(self, requires_grad)
 
 
-def _hooked(hooks: Any, hook: Callable[..., Any]) -> RemovableHandle:
-    handle = RemovableHandle(hooks)
-    hooks[handle.id] = hook
-    return handle
-
-
 @extends_tensor
 class _Gradients:
     detach, detach_, requires_grad_, retain_grad = detach, detach_, requires_grad_, retain_grad
@@ -157,7 +152,7 @@ class _Gradients:
         node, number = _recorded(self, "register a hook on")
         if node.tensor_hooks is None:
             node.tensor_hooks = {}
-        return _hooked(node.tensor_hooks.setdefault(number, OrderedDict()), hook)
+        return add_to(node.tensor_hooks.setdefault(number, OrderedDict()), hook)
 
     def register_post_accumulate_grad_hook(self: Any, hook: Callable[[Tensor], None]) -> RemovableHandle:
         """Call `hook` with this leaf once its `.grad` is updated."""
@@ -166,4 +161,4 @@ class _Gradients:
             raise RuntimeError("post accumulate grad hooks cannot be registered on non-leaf tensors")
         if node.after_hooks is None:
             node.after_hooks = OrderedDict()
-        return _hooked(node.after_hooks, hook)
+        return add_to(node.after_hooks, hook)

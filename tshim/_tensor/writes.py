@@ -34,7 +34,7 @@ def copy_(self: Tensor, src: Any, non_blocking: bool = False) -> Tensor:
         overlap.check_disjoint(self, src)
     if source.dtype.is_complex and not spec.dtype.is_complex and spec.dtype.kind:
         warnings.warn("Casting complex values to real discards the imaginary part", stacklevel=2)
-    if state.grad_enabled and (edge_of(self) or edge_of(src)):
+    if (state.grad_enabled and (edge_of(self) or edge_of(src))) or (TRACES and state.duals):
         return aten._copy_into_(self, src)
     in_part = spec.numel != storage.spec.numel or storage.pinned
     if in_part and type(storage.data) is np.ndarray and not (TRACES or spec.conj or spec.neg) and spec.device is CPU:

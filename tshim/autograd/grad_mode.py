@@ -3,7 +3,7 @@
 from typing import Any
 
 from tshim._core.contexts import ContextDecorator
-from tshim._core.state import state
+from tshim._core.state import INFERENCE, state
 
 
 def is_grad_enabled() -> bool:
@@ -65,7 +65,7 @@ class set_grad_enabled(ContextDecorator):
 
 
 class inference_mode(ContextDecorator):
-    """`no_grad`, which `is_inference_mode_enabled` reports. Tensors made in it are ordinary tensors afterwards."""
+    """`no_grad`, that marks the tensors made in it. Unlike in PyTorch, they may be used freely afterwards."""
 
     def __new__(cls, mode: Any = True) -> Any:
         return super().__new__(cls) if isinstance(mode, bool) else cls()(mode)
@@ -76,6 +76,8 @@ class inference_mode(ContextDecorator):
     def __enter__(self) -> None:
         self.prev = state.grad_enabled, state.inference
         state.grad_enabled, state.inference = not self.mode, self.mode
+        INFERENCE.append(None)
 
     def __exit__(self, *exception: object) -> None:
         state.grad_enabled, state.inference = self.prev
+        INFERENCE.pop()

@@ -1,8 +1,10 @@
 """`Variable`, which older programs wrap their tensors in."""
 
+from types import SimpleNamespace
 from typing import Any
 
 from tshim._core.tensor import Tensor
+from tshim._runtime.tape import engine
 
 
 class _VariableMeta(type):
@@ -12,6 +14,9 @@ class _VariableMeta(type):
 
 class Variable(metaclass=_VariableMeta):
     """Gives a plain leaf tensor on the same memory."""
+
+    # Libraries use this to run something when the current backward pass has finished.
+    _execution_engine = SimpleNamespace(queue_callback=lambda callback: engine.current().callbacks.append(callback))
 
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = False, volatile: bool = False) -> Any:
         if volatile and requires_grad:

@@ -5,6 +5,7 @@ from typing import Any
 
 from tshim._core.tensor import Tensor
 from tshim._registry.leaves import PLAIN_TENSORS
+from tshim._runtime.overrides import disabled
 
 
 class Parameter(Tensor):
@@ -12,6 +13,7 @@ class Parameter(Tensor):
 
     __slots__ = ()
     _prints_as_tensor = True
+    __torch_function__ = staticmethod(disabled)
 
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Any:
         if data is not None and not isinstance(data, Tensor):

@@ -230,6 +230,7 @@ class Trace(Tracing):
 
     def next_key(self, generator: Generator) -> Tensor:
         """A new `jax.random` key, as two words. Each call of the program starts from two words of the generator."""
+        generator.words(0)  # refused inside some calls of `vmap`
         if generator not in self.keys:
             self.keys[generator] = Input((2,), np.uint32)
         self.draws += 1

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from tshim._core.device import device
@@ -17,22 +17,10 @@ from tshim._runtime.capture.regions import array_of
 from tshim._runtime.capture.trace import Tracing
 from tshim._runtime.executables import Executable
 from tshim._runtime.tape import engine
-from tshim._runtime.tape.node import DEAD_END, AccumulateGrad, Edge, Grads, Node, next_sequence
+from tshim._runtime.tape.node import DEAD_END, AccumulateGrad, Edge, Grads, Node, next_sequence, reachable
 from tshim._runtime.tape.plan import FREED
 
 _tracing = threading.Lock()
-
-
-def reachable(roots: Iterable[Edge], boundary: Collection[Node]) -> list[Node]:
-    found = dict.fromkeys(edge[0] for edge in roots)
-    stack = list(found)
-    while stack:
-        node = stack.pop()
-        for edge in () if node in boundary else node.edges:
-            if edge is not None and edge[0] not in found:
-                found[edge[0]] = None
-                stack.append(edge[0])
-    return list(found)
 
 
 class Tape:
@@ -106,8 +94,8 @@ class CompiledFunctionBackward(Node):
     def apply(self, grads: Sequence[Tensor | None], needed: tuple[bool, ...]) -> Grads:
         if self.freed:
             raise RuntimeError(FREED)
-        if state.grad_enabled:
-            raise RuntimeError("create_graph=True is not supported through a compiled function: call it uncompiled")
+        if state.grad_enabled or state.levels or state.duals:
+            raise RuntimeError("a compiled call has a plain backward pass only: no create_graph, vmap or forward mode")
         return self.tape.run(self.residuals, grads, needed)
 
     def release(self) -> None:

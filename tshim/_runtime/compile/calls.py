@@ -53,7 +53,15 @@ class Call:
         layout = tuple([type(value) is float for value in given])
         for group, name in outer.hyperparameters + inner.hyperparameters:
             self.floats += map(float, floats_in(group[name]))
-        modes = state.grad_enabled, state.inference, state.default_device, dtypes.get_default_dtype()
+        modes = (
+            state.grad_enabled,
+            state.inference,
+            state.autocast,
+            state.modes,
+            state.saved_hooks,
+            state.default_device,
+            dtypes.get_default_dtype(),
+        )
         gradients = self._add_grads() if grads else None
         specs = tuple([tensor._spec for tensor in tensors])
         edges: list[Any] = [tensor._edge if tensor._view is None else history.edge_of(tensor) for tensor in tensors]

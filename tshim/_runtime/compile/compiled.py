@@ -43,7 +43,7 @@ class Compiled:
         self.uses_grads = self.warned = False
 
     def __call__(self, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        if TRACES and state.trace is not None:
+        if TRACES and (state.trace is not None or state.levels or state.duals):
             return function(*args, **kwargs)
         call = self._survey(function, args, kwargs)
         for program in self.programs.get(call.key, ()):

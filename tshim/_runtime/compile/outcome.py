@@ -18,10 +18,10 @@ from tshim._runtime.capture.regions import Region
 from tshim._runtime.capture.scope import Scope
 from tshim._runtime.capture.survey import Place, Survey, is_iterator
 from tshim._runtime.capture.trace import Trace
-from tshim._runtime.compile.backward import SpentBackward, Tape, reachable
+from tshim._runtime.compile.backward import SpentBackward, Tape
 from tshim._runtime.compile.calls import Call
 from tshim._runtime.tape import history
-from tshim._runtime.tape.node import DEAD_END, Edge, Node
+from tshim._runtime.tape.node import DEAD_END, Edge, Node, reachable
 
 LEAF, SPENT, NO_PATH = "leaf", "spent", "no path"
 

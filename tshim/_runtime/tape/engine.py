@@ -3,14 +3,31 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from tshim._core.state import TRACES, state
 from tshim._core.tensor import Tensor
 from tshim._registry import aten
-from tshim._runtime import memory
+from tshim._runtime import memory, vectorize
+from tshim._runtime.batches import levels_of
+from tshim._runtime.tape import anomaly
 from tshim._runtime.tape.node import AccumulateGrad, Edge, Grads, Node
+
+
+class Pass:
+    """A backward pass in progress, for the hooks that it calls."""
+
+    def __init__(self, nodes: Collection[Node]) -> None:
+        self.reaches = nodes.__contains__
+        self.notes: dict[Any, Any] = {}
+        self.callbacks: list[Callable[[], None]] = []
+
+
+def current() -> Pass:
+    if state.backward_pass is None:
+        raise RuntimeError("this can only be done during a backward pass")
+    return state.backward_pass
 
 
 def run(
@@ -33,7 +50,12 @@ def run(
     waiting, useful = _survey([node for (node, _), _ in roots], None if sinks is None else wanted, boundary)
     pending: dict[Node, list[Any]] = {}
     captured: dict[Edge, Tensor] = {}
-    outer, state.grad_enabled = state.grad_enabled, create_graph
+    outer = state.grad_enabled, state.backward_pass
+    nested = bool(boundary) and state.backward_pass is not None
+    state.grad_enabled = create_graph
+    state.backward_pass = (
+        state.backward_pass if nested else Pass(waiting if useful is None else useful & waiting.keys())
+    )
     try:
         for edge, grad in roots:
             _add(pending, edge, grad)
@@ -63,8 +85,10 @@ def run(
                     waiting[out[0]] -= 1
                     if not waiting[out[0]]:
                         heapq.heappush(ready, (-out[0].sequence, id(out[0]), out[0]))
+        for callback in () if nested else state.backward_pass.callbacks:
+            callback()
     finally:
-        state.grad_enabled = outer
+        state.grad_enabled, state.backward_pass = outer
     return captured
 
 
@@ -97,6 +121,8 @@ def _survey(
 
 def _add(pending: dict[Node, list[Any]], edge: Edge, grad: Tensor) -> None:
     node, number = edge
+    if TRACES:
+        grad = vectorize.gathered(grad, node)
     grads = pending.get(node)
     if grads is None:
         grads = pending[node] = [None] * (len(node.outputs) or 1)
@@ -106,7 +132,10 @@ def _add(pending: dict[Node, list[Any]], edge: Edge, grad: Tensor) -> None:
 def _apply(node: Node, grads: Grads, needed: tuple[bool, ...]) -> Any:
     for hook in list(node.pre_hooks.values()) if node.pre_hooks else ():
         grads = hook(tuple(grads)) or grads
-    results = node.apply(grads, needed) if any(grad is not None for grad in grads) else [None] * len(needed)
+    if all(grad is None for grad in grads):
+        results: Any = [None] * len(needed)
+    else:
+        results = anomaly.apply(node, grads, needed) if anomaly.enabled else node.apply(grads, needed)
     for hook in list(node.post_hooks.values()) if node.post_hooks else ():
         results = hook(tuple(results), tuple(grads)) or results
     return results
@@ -146,6 +175,8 @@ def _store(node: Node, grads: list[Any]) -> None:
 def _accumulate(tensor: Tensor, grad: Tensor) -> None:
     if TRACES and state.trace is not None:
         state.trace.uses_grad(tensor)
+    if TRACES and levels_of(grad):
+        raise RuntimeError("backward() cannot be called inside vmap: use torch.func.grad")
     old, spec = getattr(tensor, "_grad", None), tensor._spec
     if old is not None:
         tensor._grad = aten.add(old, grad) if state.grad_enabled else old.add_(grad)

@@ -12,9 +12,10 @@ import jax.numpy as jnp
 from tshim._core import dtypes
 from tshim._core.spec import Geometry, Spec, spec_for, spec_of
 from tshim._core.state import TRACES, state
-from tshim._core.tensor import Tensor
+from tshim._core.tensor import Tensor, alias
 from tshim._core.window import Window, to_logical, to_physical, window_of
 from tshim._registry import aten
+from tshim._runtime.tape import duals
 from tshim._runtime.tape import plan as plans
 from tshim._runtime.tape.node import DEAD_END, AccumulateGrad, Edge, Grads, Node, named, next_sequence
 
@@ -46,6 +47,15 @@ def leaf_edge(tensor: Tensor) -> Edge:
     if not hasattr(tensor, "_accumulator"):
         tensor._accumulator = (AccumulateGrad(tensor), 0)
     return tensor._accumulator  # type: ignore[no-any-return]
+
+
+def twin(tensor: Tensor, recorded: bool = True) -> Tensor:
+    """A tensor of its own on the same memory, with the same tangents and, if `recorded`, a gradient that flows back."""
+    found = duals.carry(tensor, alias(tensor, tensor._spec, tensor._offset))
+    if recorded and state.grad_enabled and (edge := edge_of(tensor)) is not None:
+        found._edge = view_node(ViewNode, "AliasBackward0", edge, tensor._spec, (tensor._spec,)), 0
+        found._edge[0].relative = spec_of(tensor.dtype, tensor.device, tensor._spec.shape).geometry()
+    return found
 
 
 def is_leaf(tensor: Tensor) -> bool:

@@ -5,9 +5,11 @@ from __future__ import annotations
 import functools
 import itertools
 import weakref
-from collections.abc import Callable, Sequence
+from collections import OrderedDict
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, TypeVar
 
+from tshim._core.hooks import RemovableHandle, add_to
 from tshim._core.spec import Spec
 from tshim._core.state import Untraceable
 from tshim._core.tensor import Tensor
@@ -26,6 +28,7 @@ class Node:
     outputs: Sequence[Spec] = ()
     sequence: float = 0  # among nodes that are ready, the latest runs first
     is_leaf = freed = False
+    origin: str | None = None  # where it was recorded, if anomaly detection was on
     # Hooks, each a dict in order of registration. The first two are keyed by output number as well.
     tensor_hooks: dict[int, dict[int, Callable[..., Any]]] | None = None
     retained: dict[int, weakref.ref[Tensor]] | None = None
@@ -46,6 +49,20 @@ class Node:
 
     def name(self) -> str:
         return type(self).__name__
+
+    def register_hook(self, fn: Callable[..., Any]) -> RemovableHandle:
+        """Call `fn(grad_inputs, grad_outputs)` after this step. What it returns replaces `grad_inputs`."""
+        self.post_hooks = self.post_hooks or OrderedDict()
+        return add_to(self.post_hooks, fn)
+
+    def register_prehook(self, fn: Callable[..., Any]) -> RemovableHandle:
+        """Call `fn(grad_outputs)` before this step. What it returns replaces them."""
+        self.pre_hooks = self.pre_hooks or OrderedDict()
+        return add_to(self.pre_hooks, fn)
+
+    @functools.cached_property
+    def metadata(self) -> dict[Any, Any]:
+        return {}
 
     @property
     def next_functions(self) -> tuple[tuple[Node | None, int], ...]:
@@ -84,3 +101,15 @@ DEAD_END: Edge = (AccumulateGrad(None), 0)
 def named(kind: type[N], name: str) -> type[N]:
     """Programs print and compare the class name of a `grad_fn`."""
     return type(name, (kind,), {})
+
+
+def reachable(roots: Iterable[Edge], boundary: Collection[Node]) -> list[Node]:
+    found = dict.fromkeys(edge[0] for edge in roots)
+    stack = list(found)
+    while stack:
+        node = stack.pop()
+        for edge in () if node in boundary else node.edges:
+            if edge is not None and edge[0] not in found:
+                found[edge[0]] = None
+                stack.append(edge[0])
+    return list(found)

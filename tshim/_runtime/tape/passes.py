@@ -6,17 +6,25 @@ from typing import Any
 from tshim._core.state import TRACES, state
 from tshim._core.tensor import Tensor
 from tshim._registry import aten
+from tshim._runtime import vectorize
+from tshim._runtime.batches import Level
 from tshim._runtime.tape import engine, history
-from tshim._runtime.tape.node import Edge
+from tshim._runtime.tape.node import Edge, Node
+
+
+def _is_edge(value: Any) -> bool:
+    return isinstance(value, tuple) and len(value) == 2 and isinstance(value[0], Node)
 
 
 def _listed(values: Any) -> list[Any]:
     if isinstance(values, Mapping):
         return list(values.values())
-    return [values] if isinstance(values, Tensor) else list(values)
+    return [values] if isinstance(values, Tensor) or _is_edge(values) else list(values)
 
 
 def _edge(tensor: Any, problem: str) -> Edge:
+    if _is_edge(tensor):
+        return tensor[0], tensor[1]
     if not isinstance(tensor, Tensor):
         raise TypeError(f"gradients are taken of tensors and with respect to tensors, not {type(tensor).__name__}")
     if TRACES and state.trace is not None:
@@ -27,7 +35,10 @@ def _edge(tensor: Any, problem: str) -> Edge:
     return edge
 
 
-def _seed(output: Tensor, grad: Any) -> Tensor:
+def _seed(output: Any, grad: Any) -> Tensor:
+    if _is_edge(output):
+        spec = output[0].variable._spec if output[0].is_leaf else output[0].outputs[output[1]]
+        output = aten.empty((), dtype=spec.dtype, device=spec.device).expand(spec.shape)
     if grad is None:
         if output.numel() != 1:
             raise RuntimeError("grad can be implicitly created only for scalar outputs")
@@ -82,7 +93,8 @@ def backward(
         inputs = _listed(inputs)
         sinks = _sinks(inputs)
         for tensor in inputs:
-            tensor.retain_grad()
+            if isinstance(tensor, Tensor):
+                tensor.retain_grad()
     retain = create_graph if retain_graph is None else retain_graph
     engine.run(roots, create_graph=create_graph, retain_graph=retain, sinks=sinks)
 
@@ -100,7 +112,12 @@ def grad(
 ) -> Any:
     """The gradients of `outputs` with respect to each of `inputs`. No `.grad` is changed."""
     if is_grads_batched:
-        raise NotImplementedError("grad(is_grads_batched=True) is not implemented in tshim")
+        seeds = _listed(grad_outputs)
+        level = Level(len(seeds[0]), "error")
+        with vectorize.inside((*state.levels, level)):
+            seeds = [vectorize.hide(seed, level) for seed in seeds]
+            options = retain_graph, create_graph, True, allow_unused, False, materialize_grads
+            return tuple(g if g is None else vectorize.reveal(g, level) for g in grad(outputs, inputs, seeds, *options))
     if materialize_grads and allow_unused is False:
         raise ValueError("Expected allow_unused to be True or not passed when materialize_grads=True")
     listed = _listed(inputs)

@@ -15,11 +15,11 @@ from tshim._core.sizes import Shape
 from tshim._core.spec import Spec
 from tshim._core.state import TRACES, Untraceable, state
 from tshim._core.storage import Counter
-from tshim._core.tensor import Tensor, alias, wrap
+from tshim._core.tensor import Tensor, wrap
 from tshim._runtime import memory
 from tshim._runtime.computation import Computation, Compute, as_examples, collecting_checks, owned
 from tshim._runtime.executables import tracing_settings
-from tshim._runtime.tape import history
+from tshim._runtime.tape import anomaly, duals, history
 from tshim._runtime.tape.liveness import live_inputs
 from tshim._runtime.tape.node import Edge, Grads, Node, named, next_sequence
 
@@ -60,6 +60,8 @@ class Plan(Computation):
     def run(self, tensors: Sequence[Tensor], numbers: Sequence[Any]) -> Any:
         if self.prepare is not None:
             numbers = self.prepare(tensors, numbers)
+        if TRACES and state.duals and self.differentiable:
+            return self.package(self._push(tensors, numbers))
         for tensor in tensors:
             if tensor._edge is not None or (tensor._view is not None and tensor._view[0]._edge is not None):
                 if state.grad_enabled and self.differentiable:
@@ -77,6 +79,50 @@ class Plan(Computation):
             direct = tensor._spec is storage.spec and type(storage.data) is ndarray and storage.spec.order is None
             arrays.append(storage.data if direct else tensor._host())
         return wrap(owned(self.call_on_host(arrays, numbers)), spec)
+
+    def _push(self, tensors: Sequence[Tensor], numbers: Sequence[Any]) -> list[Tensor]:
+        """Run, and give the outputs their tangents in each forward pass that is open."""
+        found = [(dual, self._tangents(dual, tensors, numbers)) for dual in state.duals]
+        outputs = self._record(tensors, numbers) if state.grad_enabled else self.execute(tensors, numbers)
+        for dual, tangents in found:
+            for number, tangent in tangents.items():
+                (dual.set if number < len(outputs) - len(self.targets) else dual.write)(outputs[number], tangent)
+        return outputs
+
+    def _tangents(self, dual: duals.Dual, tensors: Sequence[Tensor], numbers: Sequence[Any]) -> dict[int, Tensor]:
+        tangents = {n: dual.get(tensor) for n, tensor in enumerate(tensors) if n not in self.constant}
+        given = {n: tangent for n, tangent in tangents.items() if tangent is not None}
+        if not given or self.inert or not self.gradable(numbers):
+            return {}
+        with dual.beneath():
+            # What the tangents save for a backward pass must not be about to be overwritten.
+            operands = [*(t.clone() if n in self.targets else t for n, t in enumerate(tensors)), *given.values()]
+            found = self._tangent_plan(tuple(given), tuple(t._spec for t in operands)).run(operands, numbers)
+        return dict(zip(self.gradable(numbers), found, strict=True))
+
+    def _tangent_plan(self, given: tuple[int, ...], specs: tuple[Spec, ...]) -> Plan:
+        """The plan from all the operands, and the tangents of the `given` ones, to the tangents of the outputs."""
+
+        def compute(xp: Any, arrays: Sequence[jax.Array], numbers: Sequence[Any]) -> list[jax.Array]:
+            primals = arrays[: len(self.specs)]
+            forward = self._partial(primals, self.gradable(numbers), numbers)
+            tangents = dict(zip(given, arrays[len(primals) :], strict=True))
+            return list(jax.jvp(forward, [{n: primals[n] for n in given}], [tangents])[1].values())
+
+        if (given, specs) not in self._derivatives:
+            plan = self._derivatives[given, specs] = _Derivative(f"{self.name}_jvp", compute, specs, self.device)
+            plan.like = [self.learn(())[n] for n in self.gradable(())]
+        return self._derivatives[given, specs]
+
+    def _partial(self, primals: Sequence[jax.Array], results: Collection[int], numbers: Any) -> Callable[..., Any]:
+        """Some of the outputs as a function of some of the operands, both by position."""
+
+        def forward(varied: dict[int, jax.Array]) -> dict[int, jax.Array]:
+            with collecting_checks():
+                outputs = self.evaluate([varied.get(n, primal) for n, primal in enumerate(primals)], numbers)
+            return {n: outputs[n] for n in results}
+
+        return forward
 
     def package(self, outputs: list[Tensor]) -> Any:
         return self.tree.unflatten(outputs[: len(outputs) - len(self.targets)])
@@ -98,8 +144,7 @@ class Plan(Computation):
         edges = [tensor._edge if tensor._view is None else history.edge_of(tensor) for tensor in tensors]
         for position in self.constant:
             edges[position] = None
-        gradable = self.gradable(numbers)
-        if not gradable or not any(edges):
+        if not any(edges) or not (gradable := self.gradable(numbers)):
             return self.execute(tensors, numbers)
         written = [tensors[position] for position in self.targets if position not in self.constant]
         for target in written:
@@ -112,8 +157,10 @@ class Plan(Computation):
             if position in saves.operands and tensor._storage not in overwritten:
                 node.guards.append((tensor._counter, tensor._counter.version, tensor._spec))
             else:
-                tensor = memory.snapshot(tensor)
+                tensor = duals.carry(tensor, memory.snapshot(tensor)) if TRACES else memory.snapshot(tensor)
             node.saved.append(tensor)
+        if state.saved_hooks:
+            node.pack()
 
         outputs = self.execute(tensors, numbers, donate=not node.reads)
         fresh = len(outputs) - len(self.targets)
@@ -122,7 +169,7 @@ class Plan(Computation):
                 outputs[number]._edge = (node, number)
             else:
                 history.rebase(outputs[number], (node, number))
-        for number in saves.outputs:
+        for number in () if node.unpack else saves.outputs:
             if number < len(outputs):
                 node.guards.append((outputs[number]._counter, outputs[number]._counter.version, outputs[number]._spec))
         node.frees = bool(node.guards or saves.a_number or (node.reads and (self.saves is None or saves.operands)))
@@ -137,6 +184,8 @@ class Plan(Computation):
         if reads is None:
             reads = self._reads[wanted] = () if self.linear else self._find_reads(wanted, numbers)
         node.reads = reads
+        if anomaly.enabled:
+            node.origin = anomaly.origin()
         return node
 
     def _pull_back(
@@ -144,12 +193,7 @@ class Plan(Computation):
     ) -> list[jax.Array]:
         # Zeros stand in for the operands that backward does not read. XLA drops the work that uses them.
         primals = [known[n] if n in known else jnp.zeros(spec.shape, spec.numpy) for n, spec in enumerate(self.specs)]
-
-        def forward(varied: dict[int, jax.Array]) -> dict[int, jax.Array]:
-            with collecting_checks():
-                outputs = self.evaluate([varied.get(n, primal) for n, primal in enumerate(primals)], numbers)
-            return {n: outputs[n] for n in cotangents}
-
+        forward = self._partial(primals, cotangents, numbers)
         pull = jax.vjp(forward, {n: primal for n, primal in enumerate(primals) if wanted[n]})[1]
         # PyTorch's complex gradients are the conjugates of JAX's.
         (grads,) = pull({n: cotangent.conj() for n, cotangent in cotangents.items()})
@@ -203,15 +247,24 @@ class PlanNode(Node):
     saved: list[Tensor]
     guards: list[tuple[Counter, int, Spec]]
     frees = False
+    unpack: Callable[[Any], Tensor] | None = None
+
+    def pack(self) -> None:
+        """Hand what is saved to the innermost saved-tensor hook."""
+        hooks, state.saved_hooks = state.saved_hooks, ()
+        try:
+            self.saved, self.guards, self.unpack = list(map(hooks[-1][0], self.saved)), [], hooks[-1][1]
+        finally:
+            state.saved_hooks = hooks
 
     def apply(self, grads: Grads, needed: tuple[bool, ...]) -> Grads:
         self._check()
         if self.plan.inert:
             return [None] * len(needed)
         given = tuple([number for number, grad in enumerate(grads) if grad is not None])
-        saved = self.saved
+        saved = self.saved if self.unpack is None else list(map(self.unpack, self.saved))
         if state.grad_enabled:
-            saved = [alias(tensor, tensor._spec, tensor._offset) for tensor in saved]
+            saved = [history.twin(tensor, recorded=False) for tensor in saved]
             for tensor, position in zip(saved, self.reads, strict=True):
                 tensor._edge = self.edges[position]
         operands = [*(grad for grad in grads if grad is not None), *saved]
@@ -234,6 +287,8 @@ class PlanNode(Node):
             self.saved, self.guards, self.freed = [], [], True
 
     def freeze(self) -> list[Tensor]:
+        if self.unpack is not None:
+            raise Untraceable("it uses saved-tensor hooks")
         try:
             self._check()
         except RuntimeError:

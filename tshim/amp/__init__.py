@@ -1,0 +1,5 @@
+"""Mixed precision."""
+
+from tshim._core.packages import gather
+
+__all__ = gather(globals())

@@ -1,0 +1,120 @@
+"""Regions in which products run in 16 bits, and operators that need the range run in 32."""
+
+import functools
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from tshim._core import dtypes
+from tshim._core.contexts import ContextDecorator
+from tshim._core.device import available, device
+from tshim._core.state import state
+from tshim._runtime import autocast as casting
+
+__all__ = ["autocast", "custom_bwd", "custom_fwd", "is_autocast_available"]
+
+_DEFAULT_DTYPES = {"cpu": dtypes.bfloat16, "cuda": dtypes.float16, "tpu": dtypes.bfloat16, "xla": dtypes.bfloat16}
+
+
+def is_autocast_available(device_type: str) -> bool:
+    """Whether autocast knows this type of device."""
+    return device(device_type).type in _DEFAULT_DTYPES
+
+
+def is_autocast_enabled(device_type: str = "cuda") -> bool:
+    """Whether this thread is in an autocast region for this type of device."""
+    return device_type in dict(state.autocast)
+
+
+def get_autocast_dtype(device_type: str) -> dtypes.dtype:
+    """The 16-bit dtype of the open region, or the one that a new region would have."""
+    if not is_autocast_available(device_type):
+        raise RuntimeError(f"unknown device type for autocast: {device_type}")
+    return (
+        dict(state.autocast).get(device_type) or state.autocast_dtypes.get(device_type) or _DEFAULT_DTYPES[device_type]
+    )
+
+
+def _switch(device_type: str, dtype: dtypes.dtype | None) -> casting.Settings:
+    others = tuple(pair for pair in state.autocast if pair[0] != device_type)
+    return casting.switch(others if dtype is None else (*others, (device_type, dtype)))
+
+
+def set_autocast_enabled(device_type: Any, enabled: bool | None = None) -> None:
+    """Switch autocast without a context. Given only a flag, it is for "cuda"."""
+    if enabled is None:
+        device_type, enabled = "cuda", device_type
+    _switch(device_type, get_autocast_dtype(device_type) if enabled else None)
+
+
+def set_autocast_dtype(device_type: str, dtype: dtypes.dtype) -> None:
+    """Choose the 16-bit dtype for this thread."""
+    state.autocast_dtypes[device_type] = dtype
+    if is_autocast_enabled(device_type):
+        _switch(device_type, dtype)
+
+
+class autocast(ContextDecorator):
+    """A context or decorator for one type of device. Casts are not cached, whatever `cache_enabled` says."""
+
+    def __init__(
+        self,
+        device_type: str,
+        dtype: dtypes.dtype | None = None,
+        enabled: bool = True,
+        cache_enabled: bool | None = None,
+    ) -> None:
+        if not isinstance(device_type, str):
+            raise ValueError(f"Expected `device_type` of type `str`, got: `{type(device_type)}`")
+        self.device = device(device_type).type
+        if enabled and not is_autocast_available(self.device):
+            raise RuntimeError(f"User specified an unsupported autocast device_type '{device_type}'")
+        self.fast_dtype = dtype or (get_autocast_dtype(self.device) if enabled else None)
+        if enabled and self.device != "cpu" and not available(self.device):
+            warnings.warn(
+                f"autocast was asked for '{device_type}', which is not available. Disabling it.", stacklevel=2
+            )
+            enabled = False
+        if enabled and self.device == "cpu" and self.fast_dtype not in dtypes.HALVES:
+            warnings.warn(f"CPU autocast supports bfloat16 and float16, not {dtype}. Disabling it.", stacklevel=2)
+            enabled = False
+        self._enabled = enabled
+        self._outer: tuple[casting.Settings, ...] = ()
+
+    def __enter__(self) -> "autocast":
+        self._outer += (_switch(self.device, self.fast_dtype if self._enabled else None),)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        casting.switch(self._outer[-1])
+        self._outer = self._outer[:-1]
+
+
+def custom_fwd(fwd: Callable[..., Any] | None = None, *, device_type: str, cast_inputs: Any = None) -> Any:
+    """For a Function's `forward`. With `cast_inputs`, it runs outside autocast on operands of that dtype."""
+    if fwd is None:
+        return functools.partial(custom_fwd, device_type=device_type, cast_inputs=cast_inputs)
+
+    @functools.wraps(fwd)
+    def forward(ctx: Any, *args: Any, **kwargs: Any) -> Any:
+        converts = cast_inputs is not None and is_autocast_enabled(device_type)
+        with casting.using(() if converts else state.autocast):
+            if converts:
+                args, kwargs = casting.convert((args, kwargs), device_type, lambda tensor: tensor.to(cast_inputs))
+            ctx._autocast = state.autocast
+            return fwd(ctx, *args, **kwargs)
+
+    return forward
+
+
+def custom_bwd(bwd: Callable[..., Any] | None = None, *, device_type: str) -> Any:
+    """For a Function's `backward`, which then runs with the autocast settings that its `custom_fwd` had."""
+    if bwd is None:
+        return functools.partial(custom_bwd, device_type=device_type)
+
+    @functools.wraps(bwd)
+    def backward(ctx: Any, *args: Any, **kwargs: Any) -> Any:
+        with casting.using(ctx._autocast):
+            return bwd(ctx, *args, **kwargs)
+
+    return backward

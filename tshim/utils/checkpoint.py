@@ -1,0 +1,94 @@
+"""Saving memory in training by computing part of the forward pass twice."""
+
+import contextlib
+import functools
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from tshim._core.state import state
+from tshim._core.tensor import Tensor
+from tshim._runtime.tape import recompute
+from tshim._runtime.tape.recompute import CheckpointError
+from tshim.autograd import no_grad
+
+__all__ = [
+    "CheckpointError",
+    "checkpoint",
+    "checkpoint_sequential",
+    "detach_variable",
+    "noop_context_fn",
+    "set_checkpoint_early_stop",
+]
+
+
+def noop_context_fn() -> tuple[Any, Any]:
+    """Contexts for the two runs that do nothing."""
+    return contextlib.nullcontext(), contextlib.nullcontext()
+
+
+def _style(use_reentrant: bool | None) -> bool:
+    if use_reentrant is None:
+        warnings.warn("checkpoint: pass use_reentrant explicitly. False is the recommended value.", stacklevel=3)
+    return use_reentrant is None or use_reentrant
+
+
+def checkpoint(
+    function: Callable[..., Any],
+    *args: Any,
+    use_reentrant: bool | None = None,
+    context_fn: Callable[[], tuple[Any, Any]] = noop_context_fn,
+    determinism_check: str = "default",
+    debug: bool = False,
+    early_stop: bool = True,
+    preserve_rng_state: bool = True,
+    **kwargs: Any,
+) -> Any:
+    """Call `function`, keeping only its arguments for the backward pass, which calls it again.
+
+    The second run has the random state and autocast settings of the first, and always goes on to the end.
+    """
+    if determinism_check not in ("default", "none"):
+        raise ValueError(f"determinism_check should be 'default' or 'none', not {determinism_check!r}")
+    if _style(use_reentrant):
+        if kwargs or debug or context_fn is not noop_context_fn:
+            raise ValueError("keyword arguments, `context_fn` and `debug` need use_reentrant=False")
+        if not any(isinstance(value, Tensor) and value.requires_grad for value in args):
+            warnings.warn("None of the inputs have requires_grad=True. Gradients will be None", stacklevel=2)
+            return no_grad()(function)(*args)
+    if not state.grad_enabled:
+        return function(*args, **kwargs)
+    return recompute.run(function, (args, kwargs), preserve_rng_state, context_fn())
+
+
+def _chain(functions: Sequence[Callable[[Any], Any]], value: Any) -> Any:
+    for function in functions:
+        value = function(value)
+    return value
+
+
+def checkpoint_sequential(
+    functions: Any, segments: int, input: Any, use_reentrant: bool | None = None, *, preserve_rng_state: bool = True
+) -> Any:
+    """Run `functions` in turn, in `segments` stretches of which all but the last are checkpointed."""
+    functions, reentrant = list(functions), _style(use_reentrant)
+    if not 0 < segments <= len(functions):
+        raise ValueError(f"{len(functions)} functions cannot be split into {segments} segments")
+    size = len(functions) // segments
+    for start in range(0, size * (segments - 1), size):
+        stretch = functools.partial(_chain, functions[start : start + size])
+        input = checkpoint(stretch, input, use_reentrant=reentrant, preserve_rng_state=preserve_rng_state)
+    return _chain(functions[size * (segments - 1) :], input)
+
+
+def detach_variable(inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The tensors as new leaves, which require grad where they did."""
+    if not isinstance(inputs, tuple):
+        raise RuntimeError(f"Only tuple of tensors is supported, not {type(inputs).__name__}")
+    return tuple(x.detach().requires_grad_(x.requires_grad) if isinstance(x, Tensor) else x for x in inputs)
+
+
+@contextlib.contextmanager
+def set_checkpoint_early_stop(enable: bool) -> Iterator[None]:
+    """Whether the second run may stop once it has what backward needs. Here it never does."""
+    yield
