@@ -91,6 +91,10 @@ class Overloads:
             return Redirect(functools.partial(self._with_extras, found.entry))
         if found.as_numbers:
             return Redirect(functools.partial(self._with_numbers, found.as_numbers))
+        if not self.exact and "int reduction=Mean" in found.entry.text and "reduction" not in keywords:
+            position = [argument.name for argument in found.entry.schema.arguments].index("reduction")
+            if position >= len(args):  # PyTorch's Python functions default to no reduction, whatever the schema says
+                found = found._replace(values=(*found.values[:position], 0, *found.values[position + 1 :]))
         return bind(found, tensors, numbers, function_of)
 
     def _with_extras(self, entry: Entry, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

@@ -132,7 +132,7 @@ class CustomNode(Node):
         if grad is None:
             return None
         if not isinstance(grad, Tensor):
-            raise TypeError(f"{self.name()} must return tensors or None, not {type(grad).__name__}")
+            raise RuntimeError(f"{self.name()} must return tensors or None, not {type(grad).__name__}")
         if not expands_to(spec.shape, grad.shape):
             raise RuntimeError(
                 f"Function {self.name()} returned an invalid gradient at index {position} - got {list(grad.shape)} "
