@@ -9,7 +9,7 @@ _PATTERNS = {
     "fft": "fft.* _fft_* stft istft signal.* *_window",
     "random": """bernoulli binomial cauchy exponential geometric log_normal multinomial normal poisson rand rand_like
         randint randint_like randn randn_like random randperm uniform *dropout* *.rrelu rrelu* *.gumbel_softmax
-        _standard_gamma* _sample_dirichlet""",
+        _standard_gamma* *_dirichlet*""",
     "matmul": """addbmm addmm addmv addr baddbmm bmm chain_matmul dot einsum inner kron matmul mm mv outer tensordot
         vdot __rmatmul__ linalg.multi_dot linalg.vecdot _trilinear _*_mm""",
     "linalg": """linalg.* cholesky* cross det geqrf logdet lu lu_* matrix_exp ormqr pca_lowrank pinverse qr slogdet svd

@@ -103,6 +103,7 @@ def _maths() -> Cases:
         routed("_scaled_mm", "programs.scaled_float8_product", ramp(2, 16), ramp(16, 16).T, t(0.5), t(4.0)),
         aten("_trilinear", weights(2, 3), weights(2, 3, 4), weights(2, 4), [1, 3], [0], [1, 2], [2, 3]),
         *(aten(name, t([0.3, 1.0, 4.0])) for name in ("_standard_gamma", "_sample_dirichlet")),
+        aten("_dirichlet_grad", t([0.1, 0.5, 0.8]), t([0.5, 2.0, 4.0]), t([2.0, 5.0, 6.0])),
         aten("_standard_gamma_grad", t([0.3, 1.0, 4.0]), t([0.1, 1.5, 3.0])),
     ]
 
