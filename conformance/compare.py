@@ -40,7 +40,9 @@ def judge_error(error: Exception, expected: Record, suffix: str = "") -> None:
     wanted = expected.get("raises")
     classes = [base.__name__.lstrip("_") for base in type(error).__mro__]
     text = f"{classes[0]}: {first_line(error)}{suffix}"
-    if isinstance(error, (AttributeError, ImportError)) and wanted not in classes:
+    # An attribute that a plain Python value lacks is a fault in the library, not a gap in it.
+    plain = isinstance(getattr(error, "obj", None), (int, float, complex, str, list, tuple))
+    if isinstance(error, (AttributeError, ImportError)) and not plain and wanted not in classes:
         raise Mismatch(MISSING, text)
     if isinstance(error, NotImplementedError) and (wanted is None or _ABSENT.search(str(error))):
         raise Mismatch(MISSING, text)

@@ -56,6 +56,7 @@ FAULTS = {
     "no gradient": ("neg", "grad", lambda x: real_neg(x).detach(), compare.WRONG),
     "meta": ("neg", "meta", lambda x: tshim.empty(x.shape), compare.WRONG),
     "exception": ("neg", "eager", raising(ValueError("planted")), compare.RAISED),
+    "slip": ("neg", "eager", lambda x: x.ndim.shape, compare.RAISED),
     "absent": ("neg", "eager", raising(NotImplementedError("planted")), compare.MISSING),
 }
 

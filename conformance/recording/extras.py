@@ -61,6 +61,7 @@ def _shape() -> Cases:
         function("result_type", t([1], torch.int32), t(1)),
         aten("alias", x),
         method("detach", x),
+        method("detach_", ramp(2, 3)),
         function("detach_copy", x),
         function("select_copy", x, 1, -1),
         function("slice_copy", x, 1, 1, 3),
