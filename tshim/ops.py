@@ -66,6 +66,8 @@ class OpOverloadPacket:
 
 def _plain(entry: Entry, result: Any) -> Any:
     """Here a list of tensors is a list, and several results are a tuple with no names."""
+    if not entry.schema.returns:
+        return None
     if not isinstance(result, tuple):
         return result
     return list(result) if [each.is_list for each in entry.schema.returns] == [True] else tuple(result)
