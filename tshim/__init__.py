@@ -46,7 +46,8 @@ _LAZY = {
     "func": "vmap",
     "amp.autocast_mode": "autocast get_autocast_dtype is_autocast_enabled set_autocast_dtype set_autocast_enabled",
     "autograd.anomaly_mode": "is_anomaly_check_nan_enabled is_anomaly_enabled set_anomaly_enabled",
-    "compiler": "compile",
+    "compiler": "compile explain",
+    "_higher_order_ops": "cond while_loop",
     "_dropin.finder": "install",
     "_settings": """get_num_threads set_num_threads get_float32_matmul_precision set_float32_matmul_precision
         are_deterministic_algorithms_enabled use_deterministic_algorithms set_default_tensor_type""",

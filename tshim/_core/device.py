@@ -100,6 +100,11 @@ def to_jax(place: device) -> Any:
     return available(place.type)[place.index or 0]
 
 
+def from_jax_device(found: Any) -> device:
+    kind = next(kind for kind, platform in _PLATFORMS.items() if platform == found.platform)
+    return CPU if kind == "cpu" else device(kind, available(kind).index(found))
+
+
 def get_default_device() -> device:
     """The device of new tensors in this thread."""
     return resolve(None)

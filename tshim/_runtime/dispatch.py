@@ -69,6 +69,8 @@ class Overloads:
         return twin
 
     def _bind(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Binding:
+        if self.method and not (args and isinstance(args[0], Tensor)):
+            raise TypeError(f"Tensor.{self.name}() needs a tensor as its first argument")
         tensors: list[Tensor] = []
         numbers: list[Any] = []
         described = describe(args, tensors, numbers)

@@ -46,6 +46,11 @@ def tracing_settings(place: device) -> Iterator[None]:
             yield
 
 
+def is_wide() -> bool:
+    """Whether JAX has 64-bit dtypes here."""
+    return bool(jax.dtypes.canonicalize_dtype(float) == "float64")
+
+
 def jax_placement(place: device) -> Any:
     """The JAX device to run on, or None where JAX has no other."""
     return None if place is CPU and jax.default_backend() == "cpu" and jax.device_count() == 1 else to_jax(place)

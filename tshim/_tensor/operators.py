@@ -37,7 +37,7 @@ def _reflected(function: Callable[[Tensor, Any], Any]) -> Callable[[Tensor, Any]
 
 
 def _power_of(exponent: Tensor, base: Any) -> Tensor:
-    if not isinstance(base, Tensor) and exponent.dtype in dtypes.HALVES:
+    if not isinstance(base, Tensor) and getattr(exponent, "dtype", None) in dtypes.HALVES:
         base = aten.scalar_tensor(base, dtype=aten.result_type(base, exponent), device=exponent.device)
     return aten.pow(base, exponent)
 

@@ -1,59 +1,35 @@
-"""`compile`, which runs a function or a module as one XLA program."""
+"""`compile`, which runs a function or a module as one XLA program, and the ways to steer it."""
 
 import functools
-import weakref
 from collections.abc import Callable
 from typing import Any
 
-from tshim._core.state import TRACES, state
+from tshim._core.contexts import ContextDecorator
+from tshim._core.state import TRACES, forbid_tracing, state
 from tshim._runtime.compile.compiled import Compiled
+from tshim.compiler._explain import explain
+from tshim.compiler._wrappers import EVERY, OptimizedModule, new_compiled, wrap_function
 from tshim.nn import Module
-from tshim.nn.modules._module import global_hooks
 
-__all__ = ["OptimizedModule", "compile", "is_compiling", "reset"]
+__all__ = [
+    "OptimizedModule",
+    "allow_in_graph",
+    "assume_constant_result",
+    "compile",
+    "cudagraph_mark_step_begin",
+    "disable",
+    "explain",
+    "is_compiling",
+    "is_dynamo_compiling",
+    "is_exporting",
+    "list_backends",
+    "nested_compile_region",
+    "reset",
+    "set_stance",
+]
 
 _MODES = (None, "default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
-_GLOBAL_HOOKS = [
-    table for name, table in vars(global_hooks).items() if name.startswith("_global") and isinstance(table, dict)
-]
-_compiled: weakref.WeakSet[Compiled] = weakref.WeakSet()
-
-
-def _compile_function(function: Callable[..., Any], fullgraph: bool) -> Callable[..., Any]:
-    compiled = Compiled(getattr(function, "__name__", type(function).__name__), fullgraph, _GLOBAL_HOOKS)
-    _compiled.add(compiled)
-
-    def call(*args: Any, **kwargs: Any) -> Any:
-        return compiled(function, args, kwargs)
-
-    return call if isinstance(function, Module) else functools.wraps(function)(call)
-
-
-class OptimizedModule(Module):
-    """A module whose calls are compiled. Its attributes are those of the module that it wraps, `_orig_mod`."""
-
-    def __init__(self, mod: Module, fullgraph: bool = False) -> None:
-        super().__init__()
-        del vars(self)["training"]
-        self._modules["_orig_mod"] = mod
-        vars(self).update(_fullgraph=fullgraph, forward=_compile_function(mod, fullgraph))
-
-    def __getattr__(self, name: str) -> Any:
-        if "_modules" not in vars(self):
-            raise AttributeError(name)
-        return self._modules[name] if name == "_orig_mod" else getattr(self._modules["_orig_mod"], name)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name in vars(self) or name == "_compiled_call_impl":
-            vars(self)[name] = value
-        else:
-            setattr(self._orig_mod, name, value)
-
-    def __delattr__(self, name: str) -> None:
-        delattr(self._orig_mod, name)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return OptimizedModule, (self._orig_mod, self._fullgraph)
+_STANCES = ("default", "force_eager", "eager_on_recompile", "fail_on_recompile")
 
 
 def compile(
@@ -82,7 +58,9 @@ def compile(
         raise RuntimeError(f"compile() takes a function or a module, not {type(model).__name__}")
     if disable:
         return model
-    return OptimizedModule(model, fullgraph) if isinstance(model, Module) else _compile_function(model, fullgraph)
+    if isinstance(model, Module):
+        return OptimizedModule(model, fullgraph)
+    return wrap_function(model, new_compiled(model, fullgraph))
 
 
 def is_compiling() -> bool:
@@ -90,7 +68,77 @@ def is_compiling() -> bool:
     return bool(TRACES) and state.trace is not None
 
 
+is_dynamo_compiling = is_compiling
+
+
+def is_exporting() -> bool:
+    """Whether this thread is tracing a function for JAX, or for a saved model."""
+    return is_compiling() and state.trace.exports
+
+
 def reset() -> None:
     """Forget the programs of every compiled function."""
-    for compiled in list(_compiled):
+    for compiled in list(EVERY):
         compiled.reset()
+
+
+def disable(fn: Any = None, recursive: bool = True, *, reason: str | None = None) -> Any:
+    """Mark a function that must run eagerly. A compiled function that calls it runs eagerly too."""
+    if fn is None:
+        return functools.partial(disable, reason=reason)
+    if isinstance(fn, (type, Module)):
+        fn.forward = disable(fn.forward, reason=reason)  # type: ignore[union-attr]
+        return fn
+
+    @functools.wraps(fn)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        forbid_tracing(f"it calls {call.__name__}, for which compiling is disabled{f' ({reason})' if reason else ''}")
+        return fn(*args, **kwargs)
+
+    return call
+
+
+def allow_in_graph(fn: Any) -> Any:
+    """Gives `fn` back: tracing goes through any Python function, and runs it only while it traces."""
+    return fn
+
+
+assume_constant_result = allow_in_graph
+
+
+def nested_compile_region(fn: Any = None, **options: Any) -> Any:
+    """Gives `fn` back: the region is traced as part of its caller."""
+    return nested_compile_region if fn is None else fn
+
+
+def list_backends(exclude_tags: Any = ("debug", "experimental")) -> list[str]:
+    """Every name means XLA."""
+    return ["xla"]
+
+
+def cudagraph_mark_step_begin() -> None:
+    """Does nothing: the results of a compiled call are never overwritten by the next."""
+
+
+class set_stance(ContextDecorator):
+    """Choose what compiled functions do with a call that has no program yet: at once, in a context, or as decorator."""
+
+    def __init__(
+        self, stance: str = "default", *, skip_guard_eval_unsafe: bool = False, force_backend: Any = None
+    ) -> None:
+        if stance not in _STANCES:
+            raise NotImplementedError(f"the stance {stance!r} is not implemented in tshim: use one of {_STANCES}")
+        self.stance, self.prev, Compiled.stance = stance, Compiled.stance, stance
+
+    def __call__(self, orig_func: Any) -> Any:
+        Compiled.stance = self.prev
+        return super().__call__(orig_func)
+
+    def __enter__(self) -> None:
+        Compiled.stance = self.stance
+
+    def __exit__(self, *exception: object) -> None:
+        Compiled.stance = self.prev
+
+    def clone(self) -> "set_stance":
+        return set_stance(self.stance)

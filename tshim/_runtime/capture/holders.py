@@ -22,6 +22,7 @@ class Holder:
 
     def __init__(self, owner: Any, name: str = "") -> None:
         self.owner, self.name, self.identity = owner, name, (id(owner), name)
+        self.label = name  # what the user calls it
 
     def views(self) -> Sequence[Collection[Any]]:
         """Collections that always show the current contents. Only containers have any."""
@@ -29,6 +30,10 @@ class Holder:
 
     def contents(self) -> list[Any]:
         return [item for view in self.views() for item in view]
+
+    def named(self, contents: list[Any]) -> list[tuple[str, Any]]:
+        """Those of the contents that have a name."""
+        return [(self.label, contents[0])] if self.label else []
 
     def assign(self, contents: list[Any]) -> None:
         raise NotImplementedError
@@ -46,6 +51,10 @@ class Mapping(Holder):
             base.clear(self.owner)
         for key, value in zip(keys, contents[len(keys) :], strict=True):
             base.__setitem__(self.owner, key, value)
+
+    def named(self, contents: list[Any]) -> list[tuple[str, Any]]:
+        pairs = zip(contents, contents[len(contents) // 2 :], strict=False)
+        return [(key, value) for key, value in pairs if type(key) is str]
 
     def _base(self) -> Any:
         return collections.OrderedDict if isinstance(self.owner, collections.OrderedDict) else dict
@@ -93,5 +102,7 @@ class Attribute(Holder):
                 base.__delattr__(self.owner, self.name)
 
 
-def of_cell(cell: CellType) -> Holder:
-    return Attribute(cell, "cell_contents")
+def of_cell(cell: CellType, name: str) -> Holder:
+    holder = Attribute(cell, "cell_contents")
+    holder.label = name
+    return holder

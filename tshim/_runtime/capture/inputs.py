@@ -1,5 +1,6 @@
 """Inputs that a trace declares as it goes, where JAX wants them all before it starts."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -12,7 +13,7 @@ class Input:
     value: Any = None
 
     def __init__(self, shape: tuple[int, ...], dtype: Any, weak_type: bool = False) -> None:
-        self.aval = jax.core.ShapedArray(shape, dtype, weak_type=weak_type)
+        self.aval = jax.core.ShapedArray(shape, jax.dtypes.canonicalize_dtype(dtype), weak_type=weak_type)
         self.tracer = _INPUT.bind(source=self)
 
 
@@ -24,3 +25,14 @@ class _InputPrimitive(Primitive):
 
 _INPUT = _InputPrimitive("tshim_input")
 _INPUT.def_abstract_eval(lambda *, source: source.aval)
+
+
+def evaluate(closed: Any, sources: Sequence[Input], *operands: Any) -> Any:
+    """Run a jaxpr with these operands for its inputs."""
+    try:
+        for source, operand in zip(sources, operands, strict=True):
+            source.value = operand
+        return jax.core.eval_jaxpr(closed.jaxpr, closed.consts)
+    finally:
+        for source in sources:
+            source.value = None

@@ -6,8 +6,10 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 
+from tshim._core.state import state
 from tshim._core.tensor import Tensor
 from tshim._runtime.capture.inputs import Input
 
@@ -31,6 +33,8 @@ class Numbers:
         # Where each call lists a float, by the name that it had in this one. Filled in when the trace is over.
         self.positions: dict[Any, int] = {}
         self.open = True
+        # False inside a nested JAX trace, where no input can be declared.
+        self.takes_inputs = True
 
     def stand_in(self, name: Any, value: float) -> Live:
         positions = self.positions
@@ -59,6 +63,9 @@ class Live:
 
     @property
     def traced(self) -> Any:
+        numbers = self.numbers
+        if not (numbers.open and numbers.takes_inputs and getattr(state.trace, "numbers", None) is numbers):
+            return jnp.asarray(float(self))
         if self._input is None:
             self._input = Input((), np.float64, weak_type=True)
             self.numbers.inputs.append((self._input, self.formula))

@@ -186,7 +186,7 @@ class Survey:
         cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
         parts = [function.__code__, function.__defaults__, function.__kwdefaults__]
         for name, cell in cells:
-            parts += self._hold(holders.of_cell(cell))
+            parts += self._hold(holders.of_cell(cell, name))
             self._note_iterator(name, parts[-1])
         return parts
 

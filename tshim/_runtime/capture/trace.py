@@ -26,6 +26,7 @@ from tshim._runtime.capture.numbers import Numbers, floats_in
 from tshim._runtime.capture.regions import Region
 from tshim._runtime.capture.scope import profiling
 from tshim._runtime.capture.survey import COMPARED_BYTES, Survey
+from tshim._runtime.executables import is_wide
 from tshim._runtime.tape import history
 from tshim._runtime.tape.node import DEAD_END, AccumulateGrad, Edge, Grads, Node
 
@@ -63,10 +64,13 @@ class Captured(NamedTuple):
 class Tracing:
     """What the runtime asks of any trace. This one knows only the tensors made in it."""
 
+    exports = False
+
     def __init__(self) -> None:
         self.checks: list[Any] = []
         self.made: list[Storage] = []
         self.ran_backward = False
+        self.caller_is_wide: bool = is_wide() if state.trace is None else state.trace.caller_is_wide
 
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
@@ -196,6 +200,8 @@ class Trace(Tracing):
             region.data = self.open(region)
 
     def open(self, region: Region) -> Any:
+        if not self.numbers.takes_inputs:
+            raise Untraceable("a custom backward function reads a tensor that the forward pass did not")
         region.source = Input(region.spec.physical, region.spec.numpy)
         return region.source.tracer
 
@@ -252,6 +258,16 @@ class Trace(Tracing):
         """The holders that the function changed, with their new contents."""
         found = ((holder, traced, holder.contents()) for holder, _, traced in self._holders)
         return [(holder, now) for holder, traced, now in found if not _same(traced, now)]
+
+    def rebound(self) -> list[str]:
+        """The names of what `changes` lists."""
+        names = []
+        for holder, _, traced in self._holders:
+            if not _same(traced, now := holder.contents()):
+                before = {name: id(value) for name, value in holder.named(traced)}
+                changed = [f"`{name}`" for name, value in holder.named(now) if before.get(name) != id(value)]
+                names += changed or [f"a {type(holder.owner).__name__}"]
+        return names
 
     def roll_back(self) -> None:
         for holder, real, _ in self._holders:

@@ -6,8 +6,12 @@ import threading
 from collections.abc import Sequence
 from typing import Any
 
+import jax
+import jax.numpy as jnp
+
+from tshim._core import dtypes
 from tshim._core.device import device
-from tshim._core.spec import Spec
+from tshim._core.spec import Spec, spec_of
 from tshim._core.state import Untraceable, state
 from tshim._core.storage import Storage
 from tshim._core.tensor import Tensor, wrap
@@ -21,6 +25,40 @@ from tshim._runtime.tape.node import DEAD_END, AccumulateGrad, Edge, Grads, Node
 from tshim._runtime.tape.plan import FREED
 
 _tracing = threading.Lock()
+
+
+def _freeze_by_tracing(node: Node) -> list[Tensor]:
+    """Replace a node's Python by the jaxpr of its backward pass. What that closes over is what the node saves."""
+    wanted, outputs = tuple(edge is not None for edge in node.edges), [spec.packed() for spec in node.outputs]
+    specs: list[Spec | None] = []
+
+    def backward(*arrays: Any) -> list[Any]:
+        state.grad_enabled = False
+        found = node.apply([wrap(to_physical(a, s), s) for a, s in zip(arrays, outputs, strict=True)], wanted)
+        specs.extend(None if grad is None else grad._spec.packed() for grad in found)
+        return [memory.traced_value(grad) for grad in found if grad is not None]
+
+    trace = state.trace
+    checks, versions = len(trace.checks), [region.version for region in trace.regions.values()]
+    closed = jax.make_jaxpr(backward)(*(jax.ShapeDtypeStruct(spec.shape, spec.numpy) for spec in outputs))
+    del trace.checks[checks:]
+    if versions != [region.version for region in trace.regions.values()]:
+        raise Untraceable("its backward pass has side effects")
+    jaxpr, place = closed.jaxpr, outputs[0].device
+    saved = [wrap(jnp.asarray(c), spec_of(dtypes.from_numpy(c.dtype), place, c.shape)) for c in closed.consts]
+
+    def apply(grads: Grads, needed: tuple[bool, ...]) -> Grads:
+        given = [
+            jnp.zeros(s.shape, s.numpy) if g is None else memory.traced_value(g)
+            for g, s in zip(grads, outputs, strict=True)
+        ]
+        arrays = iter(jax.core.eval_jaxpr(jaxpr, list(map(memory.traced_value, saved)), *given))
+        return [spec and wrap(to_physical(next(arrays), spec), spec) for spec in specs]
+
+    kept = {"edges": node.edges, "outputs": node.outputs, "sequence": node.sequence, "apply": apply}
+    vars(node).clear()
+    vars(node).update(kept)
+    return saved
 
 
 class Tape:
@@ -37,7 +75,8 @@ class Tape:
             if node.has_hooks:
                 raise Untraceable("a gradient hook would run after it has returned")
             if node not in sources and type(node) is not AccumulateGrad:
-                for tensor in node.freeze():
+                tensors = node.freeze()
+                for tensor in _freeze_by_tracing(node) if tensors is None else tensors:
                     saved.setdefault(id(tensor._storage.data), []).append(tensor._storage)
         self.saved = list(saved.values())
         self.outputs = [spec for _, spec in roots]

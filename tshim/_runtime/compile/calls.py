@@ -67,7 +67,7 @@ class Call:
         edges: list[Any] = [tensor._edge if tensor._view is None else history.edge_of(tensor) for tensor in tensors]
         kinds = tuple([edge and edge[0].is_leaf for edge in edges])
         self.key = surroundings.key, tuple(inner.key), tuple(kwargs), layout, modes, specs, kinds, gradients
-        self.edges, self._given = edges, given
+        self.edges, self.given = edges, given
 
     def _add_grads(self) -> tuple[Any, ...]:
         """List the gradients after the other tensors, and say where each tensor's is."""
@@ -84,7 +84,7 @@ class Call:
 
     def float_names(self) -> list[Any]:
         """What a trace calls each of `floats`."""
-        names: list[Any] = [position for position, value in enumerate(self._given) if type(value) is float]
+        names: list[Any] = [position for position, value in enumerate(self.given) if type(value) is float]
         for survey in self.surveys:
             for group, name in survey.hyperparameters:
                 names += [(id(group), name, n) for n in range(len(floats_in(group[name])))]

@@ -18,17 +18,24 @@ from tshim._runtime import errors
 from tshim._runtime.capture.scope import Scope, is_library
 from tshim._runtime.capture.survey import Survey, is_iterator
 from tshim._runtime.capture.trace import NeedsWholeStorage, Trace
+from tshim._runtime.compile import changes
 from tshim._runtime.compile.calls import Call, Surroundings
 from tshim._runtime.compile.program import REJECTED, Program
 from tshim._runtime.executables import tracing_settings
 
 TRACE_LIMIT = 16
+_MANY_TRACES = 6
 # Tracing puts stand-ins in shared objects, so only one thread may do it at a time.
 _tracing = threading.RLock()
 
 
 class Compiled:
     """`watched` is state that any function may depend on without naming it, such as the global module hooks."""
+
+    stance = "default"
+    quiet = False
+    # Runs the function where it cannot be traced.
+    instead: Callable[..., Any] = staticmethod(lambda function, args, kwargs: function(*args, **kwargs))
 
     def __init__(self, name: str, fullgraph: bool, watched: Any) -> None:
         self.name, self.fullgraph, self.watched = name, fullgraph, watched
@@ -40,10 +47,13 @@ class Compiled:
         self.eager: set[Any] = set()
         self.surroundings: Surroundings | None = None
         self.traces = 0
-        self.uses_grads = self.warned = False
+        self.uses_grads = False
+        self.history: list[str] = []
+        self._facts: changes.Facts = {}
+        self._warned: set[str] = set()
 
     def __call__(self, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        if TRACES and (state.trace is not None or state.levels or state.duals):
+        if (TRACES and (state.trace is not None or state.levels or state.duals)) or self.stance == "force_eager":
             return function(*args, **kwargs)
         call = self._survey(function, args, kwargs)
         for program in self.programs.get(call.key, ()):
@@ -51,11 +61,15 @@ class Compiled:
                 break
         else:
             if call.key in self.eager:
+                return self.instead(function, args, kwargs)
+            if self.stance == "eager_on_recompile":
                 return function(*args, **kwargs)
+            self._note_miss(call)
             obstacle = None
             try:
                 with _tracing:
-                    program, call = self._compile(function, args, kwargs)
+                    program, call = self.compile(function, args, kwargs)
+                self._facts = changes.facts_of(call)
             except (Untraceable, Exception) as error:
                 obstacle = error
             if obstacle is not None:
@@ -72,7 +86,26 @@ class Compiled:
             known = self.surroundings = Surroundings(self.scope, roots)
         return Call(known, args, kwargs, self.uses_grads)
 
-    def _compile(
+    def _note_miss(self, call: Call) -> None:
+        cause = changes.difference(self._facts, changes.facts_of(call)) if self._facts else "it has no program yet"
+        if self.stance == "fail_on_recompile":
+            raise RuntimeError(f"Detected recompile of {self.name} when the stance is 'fail_on_recompile': {cause}")
+        if self.traces < TRACE_LIMIT:
+            self.history.append(f"traced, because {cause}")
+        if self.traces == _MANY_TRACES:
+            limit = f"After {TRACE_LIMIT} traces, new cases run eagerly."
+            self._warn("retracing", f"{self.name} keeps being traced again. This time {cause}. {limit}")
+
+    def _warn(self, topic: str, message: str) -> None:
+        if not (self.quiet or topic in self._warned):
+            self._warned.add(topic)
+            warnings.warn(message, stacklevel=5)
+
+    def describe(self, obstacle: BaseException) -> str:
+        reason = str(obstacle) if isinstance(obstacle, Untraceable) else f"tracing it raises {obstacle!r:.200}"
+        return f"{self.name} cannot be compiled, because {reason}{_user_line(obstacle)}"
+
+    def compile(
         self, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
     ) -> tuple[Program, Call]:
         if self.traces >= TRACE_LIMIT:
@@ -113,12 +146,10 @@ class Compiled:
     def _fall_back(
         self, obstacle: BaseException, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
     ) -> Any:
-        deliberate = isinstance(obstacle, Untraceable)
-        reason = str(obstacle) if deliberate else f"tracing it raises {obstacle!r:.200}"
-        problem = f"{self.name} cannot be compiled, because {reason}{_user_line(obstacle)}"
+        problem = self.describe(obstacle)
         if errors.SHOW_FRAMES:
             traceback.print_exception(obstacle)
-        if self.fullgraph and deliberate:
+        if self.fullgraph and isinstance(obstacle, Untraceable):
             raise RuntimeError(f"{problem}. Move that out of the function, or pass fullgraph=False.")
         key = self._survey(function, args, kwargs).key
         # An error in the function itself is raised here, as it would be without `compile`.
@@ -127,9 +158,8 @@ class Compiled:
             raise RuntimeError(problem) from obstacle
         if self.traces < TRACE_LIMIT:
             self.eager.add(key)
-        if not self.warned:
-            self.warned = True
-            warnings.warn(f"{problem}. It runs eagerly.", stacklevel=4)
+            self.history.append(problem)
+            self._warn("eager", f"{problem}. It runs eagerly.")
         return result
 
 

@@ -45,7 +45,7 @@ class Outcome:
 
     def __init__(self, trace: Trace, result: Any) -> None:
         captured = trace.captured
-        changes = trace.changes()
+        changes, self.rebound = trace.changes(), trace.rebound()
         grads, moved, rewritten = [], [], []
         for each in captured.values():
             tensor = each.tensor
@@ -86,7 +86,11 @@ class Outcome:
         if META in places:
             raise Untraceable("it computes with meta tensors")
         self.place = next((place for place in places if place is not CPU), CPU)
+        trace.numbers.takes_inputs = False
         self.tape = Tape(self._roots, self._sources, self.place) if self._roots else None
+        after = trace.changes()
+        if [list(map(id, contents)) for _, contents in after] != [list(map(id, contents)) for _, contents in changes]:
+            raise Untraceable("its backward pass has side effects")
         leaves = {tensor._edge[0] for tensor, each in zip(made, self._made, strict=True) if each.history is LEAF}
         if leaves and not leaves.isdisjoint(reachable([edge for edge, _ in self._roots], self._sources)):
             raise Untraceable("it makes a tensor that requires grad, and a result that depends on it")

@@ -14,10 +14,11 @@ from tshim._core.generator import default_for
 from tshim._core.spec import Spec
 from tshim._core.state import Untraceable
 from tshim._runtime import memory
-from tshim._runtime.capture.inputs import Input
+from tshim._runtime.capture.inputs import evaluate
 from tshim._runtime.capture.regions import Region, array_of, covering
 from tshim._runtime.capture.survey import Place
 from tshim._runtime.capture.trace import Trace
+from tshim._runtime.compile import changes
 from tshim._runtime.compile.backward import CompiledFunctionBackward
 from tshim._runtime.compile.calls import Call
 from tshim._runtime.compile.outcome import Outcome
@@ -90,7 +91,9 @@ class Program:
         self._wholes = [(region.nbytes, members(region)) for region in used if region.whole]
         self._others = [port(region).position for region in used if not region.written]
         self._hookable = [n for n, edge in enumerate(call.edges) if edge and trace.ran_backward]
-        self._generators: list[Any] = [g if g is default_for(g.device) else call.surveys[1].place_of(g) for g in trace.keys]
+        self._generators: list[Any] = [
+            g if g is default_for(g.device) else call.surveys[1].place_of(g) for g in trace.keys
+        ]
         if None in self._generators:
             raise Untraceable("it draws from a generator that it made")
         tape = self.outcome.tape
@@ -101,9 +104,24 @@ class Program:
 
         sources = [region.source for region in self._read if region.source]
         sources += [*trace.keys.values(), *(source for source, _ in self.numbers.inputs)]
-        evaluate = functools.partial(_evaluate, self._jaxpr, sources)
-        self._executable = Executable(self.name, evaluate, self.outcome.place, self._donated)
+        self._avals = [source.aval for source in sources]
+        self._executable = Executable(
+            self.name, functools.partial(evaluate, self._jaxpr, sources), self.outcome.place, self._donated
+        )
         del self._read, self._written, self._jaxpr
+
+    def summary(self, call: Call) -> tuple[list[str], list[str], list[str]]:
+        """The tensors that it reads, those that it writes, and the places that it rebinds, by name."""
+        names = changes.names_of(call)
+        reads, writes = ([call.tensors[port[0]] for port in ports] for ports in (self._inputs, self._targets))
+        read, written = (
+            [f"{names.get(id(t), 'a gradient or list item')}: {t._spec}" for t in each] for each in (reads, writes)
+        )
+        return read, written, self.outcome.rebound
+
+    def stablehlo(self) -> str:
+        with jax.enable_x64(True):
+            return jax.jit(self._executable.function).lower(*self._avals).as_text()
 
     def admits(self, call: Call) -> bool:
         """Whether the program is right for a call that has its key."""
@@ -163,13 +181,3 @@ def _operand(tensor: Any, donated: bool) -> Any:
         del array
         return memory.donatable(tensor._storage)
     return array
-
-
-def _evaluate(closed: Any, sources: Sequence[Input], *operands: Any) -> Any:
-    try:
-        for source, operand in zip(sources, operands, strict=True):
-            source.value = operand
-        return jax.core.eval_jaxpr(closed.jaxpr, closed.consts)
-    finally:
-        for source in sources:
-            source.value = None

@@ -11,7 +11,6 @@ from typing import Any, TypeVar
 
 from tshim._core.hooks import RemovableHandle, add_to
 from tshim._core.spec import Spec
-from tshim._core.state import Untraceable
 from tshim._core.tensor import Tensor
 
 Edge = tuple["Node", int]
@@ -43,9 +42,9 @@ class Node:
     def release(self) -> None:
         """Drop what was saved, after a backward pass that does not retain the graph."""
 
-    def freeze(self) -> list[Tensor]:
-        """For `compile`: make the saved tensors private to this node, and list them."""
-        raise Untraceable(f"its result depends on {self.name()}, whose backward pass cannot be compiled")
+    def freeze(self) -> list[Tensor] | None:
+        """For `compile`: make the saved tensors private to this node, and list them. None if it runs the user's code."""
+        return None
 
     def name(self) -> str:
         return type(self).__name__
