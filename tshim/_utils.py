@@ -1,0 +1,178 @@
+"""The functions that pickles call to rebuild tensors.
+
+Files hold these names and signatures, so they never change. The arguments come from a file, and are checked.
+"""
+
+import contextvars
+import math
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tshim._core import dtypes
+from tshim._core.device import CPU, META
+from tshim._core.spec import Spec, spec_of
+from tshim._core.storage import Storage
+from tshim._core.tensor import Tensor, from_host, point_at, wrap
+from tshim._tensor.storages import TypedStorage, UntypedStorage, is_storage, over_array, swap_bytes, untyped
+
+# The dtypes that have a storage class of their own. The others are saved as bytes, with the dtype beside them.
+STORAGE_NAMES = {dtype: f"{dtype.label}Storage" for dtype in dtypes.STANDARD}
+
+# While a file is loaded: what moves a CPU storage to where `map_location` sends the device that it was saved on.
+restore_location: contextvars.ContextVar[Callable[[UntypedStorage, str], Any]] = contextvars.ContextVar("restore")
+
+_LIMIT = 2**63
+_MAX_DIMS = 64
+
+
+def checked_counts(values: Any, what: str) -> tuple[int, ...]:
+    if not isinstance(values, (tuple, list)) or len(values) > _MAX_DIMS:
+        raise RuntimeError(f"cannot rebuild a tensor: its {what} must be a tuple of at most {_MAX_DIMS} integers")
+    if not all(type(value) is int and 0 <= value < _LIMIT for value in values):
+        raise RuntimeError(f"cannot rebuild a tensor: its {what} must be non-negative 64-bit integers")
+    return tuple(values)
+
+
+def _checked_spec(dtype: Any, device: Any, size: Any, stride: Any, metadata: Any = None) -> Spec:
+    size, stride = checked_counts(size, "sizes"), checked_counts(stride, "strides")
+    if not isinstance(dtype, dtypes.dtype):
+        raise RuntimeError(f"cannot rebuild a tensor: its dtype is a {type(dtype).__name__}")
+    if len(size) != len(stride) or math.prod(size) * dtype.itemsize >= _LIMIT:
+        raise RuntimeError(f"cannot rebuild a tensor with the sizes {list(size)} and the strides {list(stride)}")
+    flags = {} if metadata is None else metadata
+    if type(flags) is not dict or not flags.keys() <= {"conj", "neg"}:
+        raise RuntimeError("cannot rebuild a tensor: its metadata may only hold 'conj' and 'neg'")
+    return spec_of(dtype, device, size, stride, flags.get("conj") is True, flags.get("neg") is True)
+
+
+def _take_shape(storage: Storage, spec: Spec) -> None:
+    """Give a flat host array the shape of a tensor that fills it, so that kernels read it with no window."""
+    fills = spec.dense and spec.numel * spec.dtype.itemsize == storage.nbytes and not (spec.conj or spec.neg)
+    if not fills or storage.pinned or type(storage.data) is not np.ndarray or storage.data.ndim != 1:
+        return
+    if storage.spec.dtype is spec.dtype and storage.is_exclusive():
+        storage.data.resize(spec.physical, refcheck=False)  # a view would be copied by the first write
+    else:
+        storage.data = storage.data.view(spec.numpy).reshape(spec.physical)
+    storage.spec = spec
+
+
+def _finish(tensor: Tensor, requires_grad: Any, backward_hooks: Any = None) -> Tensor:
+    if backward_hooks is not None and (not isinstance(backward_hooks, dict) or backward_hooks):
+        raise NotImplementedError("loading a tensor that was saved with its backward hooks is not implemented")
+    if type(requires_grad) is not bool:
+        raise RuntimeError(f"cannot rebuild a tensor: its requires_grad is a {type(requires_grad).__name__}")
+    return tensor.requires_grad_() if requires_grad else tensor
+
+
+def _rebuild_tensor_v3(
+    storage: Any,
+    storage_offset: Any,
+    size: Any,
+    stride: Any,
+    requires_grad: Any,
+    backward_hooks: Any,
+    dtype: Any,
+    metadata: Any = None,
+) -> Tensor:
+    if not is_storage(storage):
+        raise RuntimeError(f"cannot rebuild a tensor: its storage is a {type(storage).__name__}")
+    held, (offset,) = storage._storage, checked_counts([storage_offset], "offset")
+    spec = _checked_spec(dtype, storage.device, size, stride, metadata)
+    if spec.numel and (offset + spec.span) * dtype.itemsize > held.nbytes:
+        raise RuntimeError(
+            f"a tensor of {dtype} with the sizes {list(size)}, the strides {list(stride)} and the offset {offset} "
+            f"is out of bounds for its storage of {held.nbytes} bytes"
+        )
+    _take_shape(held, spec)
+    return _finish(point_at(wrap(None, spec), held, spec, offset), requires_grad, backward_hooks)
+
+
+def _rebuild_tensor_v2(
+    storage: Any,
+    storage_offset: Any,
+    size: Any,
+    stride: Any,
+    requires_grad: Any,
+    backward_hooks: Any,
+    metadata: Any = None,
+) -> Tensor:
+    dtype = getattr(storage, "dtype", None)
+    return _rebuild_tensor_v3(storage, storage_offset, size, stride, requires_grad, backward_hooks, dtype, metadata)
+
+
+def _rebuild_tensor(storage: Any, storage_offset: Any, size: Any, stride: Any) -> Tensor:
+    return _rebuild_tensor_v2(storage, storage_offset, size, stride, False, None)
+
+
+def _rebuild_meta_tensor_no_storage(dtype: Any, size: Any, stride: Any, requires_grad: Any) -> Tensor:
+    spec = _checked_spec(dtype, META, size, stride)
+    storage = untyped(wrap(None, spec if spec.dense else spec_of(dtype, META, (spec.span,)))._storage)
+    return _rebuild_tensor_v3(storage, 0, size, stride, requires_grad, None, dtype)
+
+
+def _rebuild_device_tensor_from_cpu_tensor(data: Any, dtype: Any, device: Any, requires_grad: Any) -> Tensor:
+    """A tensor that PyTorch saved from a device whose storages it cannot read, such as XLA's."""
+    if not isinstance(data, Tensor) or data.device is not CPU or data.dtype is not dtype or type(device) is not str:
+        raise RuntimeError("cannot rebuild a device tensor: it needs a CPU tensor, its dtype and the name of a device")
+    restore = restore_location.get(lambda storage, location: storage.to(device=location))
+    storage = restore(data.untyped_storage(), device)
+    return _rebuild_tensor_v3(storage, data._offset, data.shape, data.stride(), requires_grad, None, dtype)
+
+
+def _rebuild_device_tensor_from_numpy(data: Any, dtype: Any, device: Any, requires_grad: Any) -> Tensor:
+    if type(data) is not np.ndarray:
+        raise RuntimeError(f"cannot rebuild a device tensor from a {type(data).__name__}")
+    return _rebuild_device_tensor_from_cpu_tensor(from_host(data.copy()).to(dtype), dtype, device, requires_grad)
+
+
+def _rebuild_parameter(data: Any, requires_grad: Any, backward_hooks: Any) -> Tensor:
+    from tshim.nn.parameter import Parameter
+
+    return _finish(Parameter(data, False), requires_grad, backward_hooks)
+
+
+def _rebuild_parameter_with_state(data: Any, requires_grad: Any, backward_hooks: Any, state: Any) -> Tensor:
+    return _set_obj_state(_rebuild_parameter(data, requires_grad, backward_hooks), state)
+
+
+def _rebuild_from_type_v2(func: Callable[..., Tensor], new_type: type[Tensor], args: Any, state: Any) -> Tensor:
+    tensor = func(*args)
+    if new_type is not Tensor:
+        tensor = Tensor._make_subclass(new_type, tensor, tensor.requires_grad)
+    return _set_obj_state(tensor, state)
+
+
+def _set_obj_state(obj: Any, state: Any) -> Any:
+    """Restore what `__getstate__` gave: a dict of attributes, or that and a dict of slots."""
+    if hasattr(type(obj), "__setstate__"):
+        obj.__setstate__(state)
+        return obj
+    attributes, slots = state if isinstance(state, tuple) else (state, None)
+    if attributes is not None:
+        vars(obj).update(attributes)
+    for name, value in () if slots is None else slots.items():
+        setattr(obj, name, value)
+    return obj
+
+
+def _rebuild_storage(data: bytes | None, dtype: str, count: int, device: str, byteorder: str) -> UntypedStorage:
+    """A storage in a plain pickle."""
+    element = dtypes.BY_NAME[dtype]
+    if data is None:
+        return untyped(wrap(None, spec_of(element, META, (count,)))._storage)
+    values = np.frombuffer(data, element.numpy, count).copy()
+    if byteorder != sys.byteorder:
+        swap_bytes(values, element)
+    return over_array(values).to(device=device)
+
+
+def _rebuild_typed_storage(storage: UntypedStorage, dtype: str) -> TypedStorage:
+    return TypedStorage(wrap_storage=storage, dtype=dtypes.BY_NAME[dtype])
+
+
+def _element_size(dtype: dtypes.dtype) -> int:
+    return dtype.itemsize

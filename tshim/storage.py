@@ -1,0 +1,48 @@
+"""The storage classes, and `FloatStorage` and its kin, by which checkpoints name dtypes."""
+
+import io
+from typing import Any
+
+from tshim._core import dtypes
+from tshim._core.device import CPU
+from tshim._tensor.storages import TypedStorage, UntypedStorage
+from tshim._utils import STORAGE_NAMES
+
+__all__ = ["TypedStorage", "UntypedStorage"]
+
+
+class _StorageType(type):
+    """Calling one makes a TypedStorage of its dtype, and `isinstance` tests for that dtype on the CPU."""
+
+    dtype: dtypes.dtype
+
+    def __call__(cls, *args: Any, wrap_storage: Any = None) -> TypedStorage:
+        return TypedStorage(*args, wrap_storage=wrap_storage, dtype=cls.dtype)
+
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return isinstance(instance, TypedStorage) and instance.dtype is cls.dtype and instance.device is CPU
+
+    def __repr__(cls) -> str:
+        return f"<class 'torch.{cls.__name__}'>"
+
+    def from_buffer(cls, buffer: Any, byte_order: str = "native", count: int = -1, offset: int = 0) -> TypedStorage:
+        """A copy of `count` elements of an object with the buffer protocol."""
+        return cls(wrap_storage=UntypedStorage.from_buffer(buffer, byte_order, count, offset, cls.dtype))
+
+    def from_file(cls, filename: Any, shared: bool = False, size: int = 0) -> TypedStorage:
+        """The first `size` elements of a file, mapped into memory."""
+        return cls(wrap_storage=UntypedStorage.from_file(filename, shared, size * cls.dtype.itemsize))
+
+
+BY_DTYPE = {
+    dtype: _StorageType(name, (), {"dtype": dtype, "__module__": "tshim"}) for dtype, name in STORAGE_NAMES.items()
+}
+globals().update({cls.__name__: cls for cls in BY_DTYPE.values()})
+Storage = BY_DTYPE[dtypes.float32]
+
+
+def _load_from_bytes(b: bytes) -> Any:
+    """A storage in a plain pickle that PyTorch wrote."""
+    from tshim.serialization import load
+
+    return load(io.BytesIO(b), weights_only=True)
