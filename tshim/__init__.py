@@ -48,6 +48,9 @@ _LAZY = {
     "autograd.anomaly_mode": "is_anomaly_check_nan_enabled is_anomaly_enabled set_anomaly_enabled",
     "compiler": "compile explain",
     "_higher_order_ops": "cond while_loop",
+    "serialization": "save load",
+    "storage": """Storage BFloat16Storage BoolStorage ByteStorage CharStorage ComplexDoubleStorage ComplexFloatStorage
+        DoubleStorage FloatStorage HalfStorage IntStorage LongStorage ShortStorage""",
     "_dropin.finder": "install",
     "_settings": """get_num_threads set_num_threads get_float32_matmul_precision set_float32_matmul_precision
         are_deterministic_algorithms_enabled use_deterministic_algorithms set_default_tensor_type""",
