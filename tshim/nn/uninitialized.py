@@ -50,6 +50,11 @@ class UninitializedTensorMixin:
             return func(*args, **(kwargs or {}))
 
 
+def _placeholder(cls: type[Tensor], requires_grad: bool, device: Any, dtype: Any) -> Any:
+    with tshim._C.DisableTorchFunctionSubclass():
+        return Tensor._make_subclass(cls, tshim.empty(0, device=device, dtype=dtype), requires_grad)
+
+
 class UninitializedParameter(UninitializedTensorMixin, Parameter):
     """A parameter whose shape is not known yet."""
 
@@ -57,7 +62,7 @@ class UninitializedParameter(UninitializedTensorMixin, Parameter):
     cls_to_become = Parameter
 
     def __new__(cls, requires_grad: bool = True, device: Any = None, dtype: Any = None) -> Any:
-        return Tensor._make_subclass(cls, tshim.empty(0, device=device, dtype=dtype), requires_grad)
+        return _placeholder(cls, requires_grad, device, dtype)
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         """`__new__` has done everything."""
@@ -72,7 +77,7 @@ class UninitializedBuffer(UninitializedTensorMixin, Tensor):
     def __new__(
         cls, requires_grad: bool = False, device: Any = None, dtype: Any = None, persistent: bool = True
     ) -> Any:
-        buffer = Tensor._make_subclass(cls, tshim.empty(0, device=device, dtype=dtype), requires_grad)
+        buffer = _placeholder(cls, requires_grad, device, dtype)
         buffer.persistent, buffer._is_buffer = persistent, True
         return buffer
 

@@ -17,6 +17,22 @@ def reset_recurrent(module: Module) -> None:
         init.uniform_(parameter, -bound, bound)
 
 
+def autocast_dtype(input: Tensor, carried: Tensor | None) -> Any:
+    """The dtype that a recurrent layer runs in under autocast, or None where nothing is cast.
+
+    On the CPU PyTorch lowers only the products, so a state that gates carry from step to step keeps its precision.
+    """
+    kind = input.device.type
+    if not tshim.is_autocast_enabled(kind) or input.dtype is tshim.float64 or not input.is_floating_point():
+        return None
+    lower = tshim.get_autocast_dtype(kind)
+    return lower if carried is None or kind != "cpu" else tshim.promote_types(lower, carried.dtype)
+
+
+def cast(tensors: Any, dtype: Any) -> list[Any]:
+    return [tensor if tensor is None or dtype is None else tensor.to(dtype) for tensor in tensors]
+
+
 class RNNCellBase(Module):
     """Holds input and hidden weights for `num_chunks` gates."""
 
@@ -48,7 +64,9 @@ class RNNCellBase(Module):
             states = states and [state.unsqueeze(0) for state in states]
             return [state.squeeze(0) for state in self._step(cell, input.unsqueeze(0), states, count)]
         states = states or [input.new_zeros((input.shape[0], self.hidden_size))] * count
-        weights = self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh
+        dtype = autocast_dtype(input, None if isinstance(self, RNNCell) else states[-1])
+        input, *weights = cast((input, self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh), dtype)
+        states = cast(states, dtype)
         return [cell(input, states[0], *weights)] if count == 1 else list(cell(input, states, *weights))
 
 

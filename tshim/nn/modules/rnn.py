@@ -7,7 +7,7 @@ from typing import Any
 import tshim
 from tshim import Tensor
 from tshim.nn.modules._common import describe, new_parameter
-from tshim.nn.modules._rnn_cells import GRUCell, LSTMCell, RNNCell, RNNCellBase, reset_recurrent
+from tshim.nn.modules._rnn_cells import GRUCell, LSTMCell, RNNCell, RNNCellBase, autocast_dtype, cast, reset_recurrent
 from tshim.nn.modules.module import Module
 from tshim.nn.utils.rnn import PackedSequence
 
@@ -146,12 +146,18 @@ class RNNBase(Module):
         if hx is None:
             hx, order = self._pack([input.new_zeros(shape) for shape in self._state_shapes(input, batch_sizes)]), None
         self.check_forward_args(input, hx, batch_sizes)
-        operator, hx = getattr(tshim, self.mode.lower()), self.permute_hidden(hx, order)
-        options = self._flat_weights, self.bias, self.num_layers, self.dropout, self.training, self.bidirectional
+        operator, states = getattr(tshim, self.mode.lower()), self._unpack(self.permute_hidden(hx, order))
+        # PyTorch has one fused operator for a plain LSTM, and autocast lowers all of it.
+        gated = self.mode == "GRU" or (self.mode == "LSTM" and (self.proj_size or batch_sizes is not None))
+        dtype = autocast_dtype(input, states[-1] if gated else None)
+        (input, *weights), hx = cast((input, *self._flat_weights), dtype), self._pack(cast(states, dtype))
+        options = weights, self.bias, self.num_layers, self.dropout, self.training, self.bidirectional
         if batch_sizes is None:
             output, *states = operator(input, hx, *options, self.batch_first)
         else:
             output, *states = operator(input, batch_sizes, hx, *options)
+        if dtype is not None and self.proj_size:
+            output, states[0] = cast((output, states[0]), autocast_dtype(input, None))
         return output, self._pack(states)
 
     def forward(self, input: Any, hx: Any = None) -> tuple[Any, Any]:

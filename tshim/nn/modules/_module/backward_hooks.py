@@ -21,6 +21,7 @@ def _marker() -> Any:
         def forward(ctx: Any, on_grads: Callable[[Grads], Grads], materialize: bool, *tensors: Tensor) -> Any:
             ctx.on_grads = on_grads
             ctx.set_materialize_grads(materialize)
+            ctx.mark_non_differentiable(*(tensor for tensor in tensors if not tensor.requires_grad))
             return tensors
 
         @staticmethod
@@ -31,9 +32,9 @@ def _marker() -> Any:
 
 
 def _mark(values: tuple[Any, ...], on_grads: Callable[[Grads], Grads], materialize: bool) -> tuple[Any, ...]:
-    """Route the gradients of `values` through `on_grads`, which sees None for each value that has none."""
-    places = [place for place, value in enumerate(values) if isinstance(value, Tensor) and value.requires_grad]
-    if not places or not tshim.is_grad_enabled():
+    """Route the gradients of `values` through `on_grads`, which sees None for each value that is no tensor."""
+    places = [place for place, value in enumerate(values) if isinstance(value, Tensor)]
+    if not any(values[place].requires_grad for place in places) or not tshim.is_grad_enabled():
         return values
     count = len(values)
 
