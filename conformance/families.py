@@ -4,7 +4,7 @@ from fnmatch import fnmatchcase
 
 # Globs over an entry's name without its variant. The first family that matches wins.
 _PATTERNS = {
-    "foreach": "_foreach_* _fused_ada* _fused_sgd_",
+    "foreach": "_foreach_* _fused_ada* _fused_sgd_ _amp_*",
     "masked": "masked.*",
     "fft": "fft.* _fft_* stft istft signal.* *_window",
     "random": """bernoulli binomial cauchy exponential geometric log_normal multinomial normal poisson rand rand_like

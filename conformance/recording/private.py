@@ -55,6 +55,14 @@ def _optimizers() -> Cases:
     ]
 
 
+def _loss_scaling() -> Cases:
+    unscale, streak = "_amp_foreach_non_finite_check_and_unscale_", torch.tensor(1, dtype=torch.int32)
+    return [
+        *(aten(unscale, [ramp(3), t([value, 1.0])], t(0.0), t(0.3)) for value in (2.0, float("inf"))),
+        *(aten("_amp_update_scale_", t(8.0), streak.clone(), t(flag), 2.0, 0.5, 2) for flag in (0.0, 1.0)),
+    ]
+
+
 def _shape() -> Cases:
     x, z, rows = weights(2, 3), torch.complex(ramp(3), -ramp(3)), [t([1, 0])]
     return [
@@ -150,4 +158,4 @@ def _nn() -> Cases:
 
 
 def cases() -> Cases:
-    return [*_foreach(), *_optimizers(), *_shape(), *_maths(), *_convolution(), *_nn()]
+    return [*_foreach(), *_optimizers(), *_loss_scaling(), *_shape(), *_maths(), *_convolution(), *_nn()]

@@ -8,6 +8,7 @@ from tshim._core.device import available, resolve, to_jax
 from tshim._core.device import device as Device
 from tshim._core.generator import default_for, seed_accelerators
 from tshim._tensor.legacy_types import tensor_types
+from tshim.cuda import amp as amp
 
 globals().update(tensor_types("cuda", __name__))
 
