@@ -45,6 +45,9 @@ _LAZY = {
     "ops": "Tag",
     "func": "vmap",
     "amp.autocast_mode": "autocast get_autocast_dtype is_autocast_enabled set_autocast_dtype set_autocast_enabled",
+    "amp.grad_scaler": "GradScaler",
+    "amp._older": """get_autocast_cpu_dtype get_autocast_gpu_dtype is_autocast_cpu_enabled set_autocast_cpu_dtype
+        set_autocast_cpu_enabled set_autocast_gpu_dtype""",
     "autograd.anomaly_mode": "is_anomaly_check_nan_enabled is_anomaly_enabled set_anomaly_enabled",
     "compiler": "compile explain",
     "_higher_order_ops": "cond while_loop",
