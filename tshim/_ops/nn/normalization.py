@@ -50,7 +50,7 @@ def layer_norm(x: Array, /, normalized_shape: Shape, weight: Array | None, bias:
 _RMS = {"accepts": dtypes.INEXACT, "layout": layouts.channels_last_if_first}
 
 
-@kernel("_fused_rms_norm", **_RMS, differentiable=(True, False))
+@kernel("_fused_rms_norm", **_RMS)
 def fused_rms_norm(x: Array, /, normalized_shape: Shape, weight: Array | None, eps: Any) -> tuple[Array, Array]:
     if x.ndim < len(normalized_shape):
         raise ValueError(f"Input tensor must have at least {len(normalized_shape)} dimensions, but got {x.ndim}")

@@ -98,9 +98,9 @@ def randint_like(
     self: Tensor, high: Any, dtype: Any, device: Any, memory_format: Any, generator: Any = None, low: int = 0
 ) -> Tensor:
     if isinstance(high, Tensor):
-        if high.ndim or high.device is not CPU:
+        if high.ndim or not (high.device is CPU or (high.is_meta and self.is_meta)):
             raise RuntimeError("high must be a scalar tensor and on CPU")
-        high = int(high.item())
+        high = low + 1 if high.is_meta else int(high.item())
     return _between(spec_like(self, dtype, device, memory_format), generator, low, high)
 
 
