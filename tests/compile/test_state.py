@@ -39,6 +39,30 @@ def test_globals_and_class_attributes_that_a_method_uses(monkeypatch):
     assert TOTAL.item() == start + 4
 
 
+@pytest.mark.parametrize("reflective", [False, True])
+def test_only_the_attributes_that_it_can_read_matter(reflective):
+    class Trainer:
+        def __init__(self):
+            self.gain, self.losses = 2, []
+
+        def named(self, x):
+            self.last = x * self.gain
+
+        def unnamed(self, x):
+            vars(self)["la" + "st"] = x * vars(self)["gain"]
+
+    trainer, x = Trainer(), tshim.ones(())
+    step = strict(trainer.unnamed if reflective else trainer.named)
+    for count in range(4):
+        before = tshim.stats().kernels_compiled
+        step(x)
+        trainer.losses.append(trainer.last.item())
+        assert reflective or count < 2 or tshim.stats().kernels_compiled == before
+    trainer.gain = 3
+    step(x)
+    assert (trainer.losses, trainer.last.item()) == ([2] * 4, 3)
+
+
 def test_float_arguments_are_inputs_until_python_branches_on_them():
     function = strict(lambda x, rate: x * (1 - rate) if rate > 0 else x + 9)
     x = tshim.ones(1)

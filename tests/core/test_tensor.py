@@ -56,6 +56,11 @@ def test_numpy_memory_is_shared_both_ways_and_never_read_late():
     assert computed[0, :2].tolist() == [7, 2]
 
 
+def test_operators_take_numpy_arrays():
+    x, array = tshim.tensor([1.0, 2.0]), np.array([1.0, 3.0])
+    assert [(x == array).tolist(), (x < array).tolist(), (x + array).tolist()] == [[True, False], [False, True], [2, 5]]
+
+
 def test_copies_are_independent_and_keep_sharing_among_themselves():
     base = tshim.arange(6.0).exp()
     for twin, view in (copy.deepcopy([base, base[2:]]), pickle.loads(pickle.dumps([base, base[2:]]))):

@@ -7,15 +7,18 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from tshim._core import dtypes
 from tshim._core.state import INTERCEPTS, state
-from tshim._core.tensor import Tensor
+from tshim._core.tensor import Tensor, from_host
 from tshim._registry import aten, matching
 from tshim._registry.leaves import PLAIN_TENSORS, describe, flatten
 from tshim._registry.table import BY_BASE, Entry
 from tshim._runtime import autocast, errors, overrides, variants, vectorize
 from tshim._runtime.binding import Binding, Redirect, bind
 
+_COMPARISONS = frozenset({"eq", "ne", "lt", "le", "gt", "ge"})
 _SIGNATURES_PER_FUNCTION = 4096
 _functions: weakref.WeakSet[Overloads] = weakref.WeakSet()
 
@@ -87,7 +90,7 @@ class Overloads:
             found = matching.match(self.name, entries, self.method, described, keywords)
         except TypeError:
             if self.declines:
-                return Redirect(lambda args, kwargs: NotImplemented)
+                return Redirect(self._decline)
             raise
         if extras:
             return Redirect(functools.partial(self._with_extras, found.entry))
@@ -98,6 +101,11 @@ class Overloads:
             if position >= len(args):  # PyTorch's Python functions default to no reduction, whatever the schema says
                 found = found._replace(values=(*found.values[:position], 0, *found.values[position + 1 :]))
         return bind(found, tensors, numbers, function_of)
+
+    def _decline(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if self.name in _COMPARISONS and type(args[-1]) is np.ndarray:
+            return self.call(args[0], from_host(args[-1].copy()))  # or else Python would compare identities
+        return NotImplemented
 
     def _with_extras(self, entry: Entry, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """`out=` and `requires_grad=`, which Python callers may give although no functional schema has them."""

@@ -60,6 +60,19 @@ class Mapping(Holder):
         return collections.OrderedDict if isinstance(self.owner, collections.OrderedDict) else dict
 
 
+class Names(Holder):
+    """Which attributes an object has. Those that a function assigns have holders of their own."""
+
+    def views(self) -> Sequence[Collection[Any]]:
+        return (self.owner.keys(),)
+
+    def named(self, contents: list[Any]) -> list[tuple[str, Any]]:
+        return []
+
+    def assign(self, contents: list[Any]) -> None:
+        pass
+
+
 class Items(Holder):
     """A list, deque or set."""
 

@@ -24,7 +24,7 @@ from tshim._runtime.capture.inputs import Input, evaluate
 from tshim._runtime.capture.regions import Region, array_of
 from tshim._runtime.capture.scope import Scope
 from tshim._runtime.capture.survey import Survey
-from tshim._runtime.capture.trace import NeedsWholeStorage, Trace
+from tshim._runtime.capture.trace import Restart, Trace
 from tshim._runtime.executables import is_wide, tracing_settings
 from tshim._runtime.tape import engine, history
 
@@ -73,8 +73,8 @@ class Pure:
         try:
             with _settings(next((spec.device for spec in specs), CPU)):
                 self._jaxpr = jax.make_jaxpr(lambda: self._trace(trace, function, specs, grad))()
-        except NeedsWholeStorage:
-            raise Untraceable("it uses the storage offset of a view from outside it") from None
+        except Restart:
+            raise Untraceable("it uses the storage offset of a view from outside it, or keeps a tensor") from None
         finally:
             trace.roll_back()
             trace.discard()

@@ -11,6 +11,11 @@ from typing import Any
 
 _ARRAY_LIBRARIES = frozenset({"jax", "jaxlib", "ml_dtypes", "numpy", "optax"})
 _LIBRARIES = _ARRAY_LIBRARIES | sys.stdlib_module_names | {"tshim"}
+# Code that uses one of these names may reach attributes that it does not name.
+_REFLECTION = frozenset(
+    """__dict__ __getattribute__ __setattr__ asdict astuple attrgetter copy deepcopy delattr dumps eval exec format getattr
+    getmembers replace setattr vars""".split()
+)
 
 
 def is_library(module: Any) -> bool:
@@ -25,10 +30,12 @@ def is_array_library(module: Any) -> bool:
 class Scope:
     """Only grows. `variables` are (globals, name) pairs, and `attributes` are the names that follow a dot."""
 
-    def __init__(self) -> None:
+    def __init__(self, reflects: bool = False) -> None:
         self._codes: dict[int, CodeType] = {}
         self.variables: dict[tuple[int, str], tuple[dict[str, Any], str]] = {}
         self.attributes: dict[str, None] = {}
+        self.assigned: dict[str, None] = {}
+        self.reflects = reflects
 
     def add(self, frame: FrameType) -> bool:
         """Take in the code that is about to run in this frame. Tells whether it is new."""
@@ -37,7 +44,11 @@ class Scope:
             return False
         self._codes[id(code)] = code
         self.attributes[code.co_name] = None
+        self.reflects |= not _REFLECTION.isdisjoint(code.co_names)
         for instruction in dis.get_instructions(code):
+            self.reflects |= instruction.opname == "MATCH_CLASS"
+            if instruction.opname == "STORE_ATTR":
+                self.assigned[instruction.argval] = None
             if instruction.opname.endswith("_GLOBAL"):
                 self.variables[id(namespace), instruction.argval] = namespace, instruction.argval
             elif instruction.opname.endswith(("_ATTR", "_METHOD", "IMPORT_FROM")):

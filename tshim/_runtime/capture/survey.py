@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import abc
 import collections
 import enum
 import functools
 import io
 import random
 import types
+import typing
 import weakref
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -41,6 +43,7 @@ _PARTS: dict[type, tuple[str, ...]] = {
 }
 _PLAIN_CONTAINERS = frozenset({dict, list, tuple, set, frozenset, collections.OrderedDict, collections.deque})
 _LIBRARY_RECORDS = frozenset({"SimpleNamespace", "Namespace", "UserDict", "UserList", "ChainMap"})
+_NEUTRAL = (object, abc.ABC, typing.Generic)
 _RANDOM_SOURCES = (random.Random, np.random.RandomState, np.random.Generator)
 
 
@@ -86,6 +89,7 @@ class Survey:
         self.hyperparameters: list[tuple[dict[str, Any], str]] = []
         self._groups: set[int] = set()
         self._namespaces: list[Any] = []
+        self._records: list[dict[str, Any]] = []
         self._named: set[tuple[int, str]] = set()
 
     def place_of(self, value: Any) -> Place | None:
@@ -124,6 +128,15 @@ class Survey:
             self.walk(self._name(holders.Variable(namespace, name)))
         for namespace in self._namespaces:
             self.walk(self._attributes(namespace))
+        for attributes in self._records:
+            self.walk(self._fields(attributes))
+
+    def _fields(self, attributes: dict[str, Any]) -> list[Any]:
+        """Of an object that only the user's code knows, what that code names: a step counter beside it is no matter."""
+        scope = self.scope
+        names = [*(name for name in attributes if name in scope.attributes), *scope.assigned]
+        parts = [part for name in names for part in self._name(holders.Variable(attributes, name))]
+        return [*parts, attributes] if scope.reflects and self.place_of(attributes) is None else parts
 
     def _hold(self, holder: Holder) -> list[Any]:
         self.holders.append(holder)
@@ -214,7 +227,10 @@ class Survey:
                 self._groups.update(map(id, attributes["param_groups"]))
             for name, attribute in attributes.items():
                 self._note_iterator(name, attribute)
-            parts.append(attributes)
+            if any(is_library(base.__module__) for base in cls.__mro__ if base not in _NEUTRAL):
+                return [*parts, attributes]
+            self._records.append(attributes)
+            parts += [*self._hold(holders.Names(attributes, ".")), *self._fields(attributes)]
         return parts
 
 

@@ -20,7 +20,7 @@ from tshim._core.state import TRACES, Untraceable, state
 from tshim._core.storage import Counter, Storage
 from tshim._core.tensor import Tensor, wrap
 from tshim._runtime.capture import foreign
-from tshim._runtime.capture.holders import Holder
+from tshim._runtime.capture.holders import Holder, Names
 from tshim._runtime.capture.inputs import Input
 from tshim._runtime.capture.numbers import Numbers, floats_in
 from tshim._runtime.capture.regions import Region
@@ -31,8 +31,8 @@ from tshim._runtime.tape import history
 from tshim._runtime.tape.node import DEAD_END, AccumulateGrad, Edge, Grads, Node
 
 
-class NeedsWholeStorage(BaseException):
-    """The trace must start again, with the storages in its `whole` kept in one piece."""
+class Restart(BaseException):
+    """The trace must start again with what it has learnt: its scope, and the storages to keep `whole`."""
 
 
 class Boundary(Node):
@@ -169,7 +169,7 @@ class Trace(Tracing):
         if id(tensor) in self.captured:
             return
         if tensor._storage.trace is self:
-            raise Untraceable("it keeps a tensor in a place that cannot be restored")
+            raise Restart  # the scope has grown to a place that was already written
         whole = id(tensor._storage) in self.whole
         owner = id(tensor._storage if whole else tensor)
         if owner not in self.regions:
@@ -219,7 +219,7 @@ class Trace(Tracing):
             region.aliased = True
             if not region.whole and region.real.nbytes != region.nbytes:
                 self.whole.add(id(region.real))
-                raise NeedsWholeStorage
+                raise Restart
             region.whole = True
 
     def uses_grad(self, tensor: Tensor) -> None:
@@ -252,25 +252,25 @@ class Trace(Tracing):
         clashes = {key for key, group in used.items() if len(group) > 1 and any(each.written for each in group)}
         if clashes:
             self.whole |= clashes
-            raise NeedsWholeStorage
+            raise Restart
 
     def changes(self) -> list[tuple[Holder, list[Any]]]:
         """The holders that the function changed, with their new contents."""
-        found = ((holder, traced, holder.contents()) for holder, _, traced in self._holders)
+        found = ((holder, traced, holder.contents()) for holder, _, traced in self._holders if type(holder) is not Names)
         return [(holder, now) for holder, traced, now in found if not _same(traced, now)]
 
     def rebound(self) -> list[str]:
         """The names of what `changes` lists."""
         names = []
         for holder, _, traced in self._holders:
-            if not _same(traced, now := holder.contents()):
+            if type(holder) is not Names and not _same(traced, now := holder.contents()):
                 before = {name: id(value) for name, value in holder.named(traced)}
                 changed = [f"`{name}`" for name, value in holder.named(now) if before.get(name) != id(value)]
                 names += changed or [f"a {type(holder.owner).__name__}"]
         return names
 
     def roll_back(self) -> None:
-        for holder, real, _ in self._holders:
+        for holder, real, _ in reversed(self._holders):
             if not _same(real, holder.contents()):
                 holder.assign(real)
         for each in self.captured.values():

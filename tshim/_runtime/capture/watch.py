@@ -4,6 +4,8 @@ import itertools
 import operator
 from typing import Any
 
+import numpy as np
+
 from tshim._runtime.capture import holders
 from tshim._runtime.capture.numbers import floats_in, is_hyperparameter
 from tshim._runtime.capture.survey import COMPARED_BYTES, Survey
@@ -19,7 +21,9 @@ class Watch:
         self._views = [view for view in views if len(view)]
         self._sizes = list(map(len, self._views))
         self._singles = [holder.contents for holder in survey.holders if not holder.views()]
+        self._count = sum(self._sizes) + len(self._singles)
         self._values = self._read()
+        self._addresses = self._values.tobytes()
         self._arrays = [(array, array.tobytes()) for array in survey.arrays if array.nbytes <= COMPARED_BYTES]
         self._live = self._hyperparameter_positions()
 
@@ -32,18 +36,21 @@ class Watch:
             start += sum(map(len, holder.views()))
         return found
 
-    def _read(self) -> list[Any]:
-        return list(itertools.chain(*self._views, *map(operator.call, self._singles)))
+    def _read(self) -> np.ndarray[Any, Any]:
+        singles = map(operator.call, self._singles)
+        return np.fromiter(itertools.chain.from_iterable(itertools.chain(self._views, singles)), object, self._count)
 
     def holds(self) -> bool:
         """Whether nothing has changed, but for hyperparameters and tensors that were swapped for others."""
         if any(self._empty) or list(map(len, self._views)) != self._sizes:
             return False
         values = self._read()
-        for position in itertools.compress(itertools.count(), map(operator.is_not, values, self._values)):
-            if not self._follow(position, self._values[position], values[position]):
+        # The bytes of an object array are addresses, so this compares identities. The old array keeps them in use.
+        if (addresses := values.tobytes()) != self._addresses:
+            moved = np.flatnonzero(np.frombuffer(addresses, np.uintp) != np.frombuffer(self._addresses, np.uintp))
+            if not all(self._follow(n, self._values[n], values[n]) for n in moved.tolist()):
                 return False
-        self._values = values
+            self._values, self._addresses = values, addresses
         return all(array.tobytes() == seen for array, seen in self._arrays)
 
     def _follow(self, position: int, old: Any, new: Any) -> bool:

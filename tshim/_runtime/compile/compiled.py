@@ -17,7 +17,7 @@ from tshim._core.state import TRACES, Untraceable, state
 from tshim._runtime import errors
 from tshim._runtime.capture.scope import Scope, is_library
 from tshim._runtime.capture.survey import Survey, is_iterator
-from tshim._runtime.capture.trace import NeedsWholeStorage, Trace
+from tshim._runtime.capture.trace import Restart, Trace
 from tshim._runtime.compile import changes
 from tshim._runtime.compile.calls import Call, Surroundings
 from tshim._runtime.compile.program import REJECTED, Program
@@ -125,7 +125,7 @@ class Compiled:
                 self.uses_grads |= trace.grads_used
                 call = self._survey(function, args, kwargs)
                 program.relate(trace, call)
-            except NeedsWholeStorage:
+            except Restart:
                 continue
             finally:
                 trace.discard()

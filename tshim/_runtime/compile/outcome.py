@@ -66,7 +66,7 @@ class Outcome:
         self._holders: list[Any] = [holder.identity for holder, _ in changes]
         self._grads = [(id(tensor), id(grad)) for tensor, grad in grads]
         self._moved = [(id(tensor), id(twin)) for tensor, twin in moved]
-        found = Survey(Scope(), trace.survey)
+        found = Survey(Scope(reflects=True), trace.survey)
         found.walk([self.template, self._kept])
         self._check_copyable(found)
         self._constants = {id(value): value for value in (None, *found.opaque) if type(value) is not Live}
