@@ -118,9 +118,8 @@ def main() -> None:
         )
         if name == "gpt_step" and abs(runs["tshim"][0][0] - runs["jax"][0][0]) > 1e-3:
             sys.exit("the two sides compute different losses")
-        print(
-            f"| {name} | {ours:,.0f} µs | {theirs:,.0f} µs | {ours / theirs:.2f} | {our_peak:.0f} MB | {their_peak:.0f} MB |"
-        )
+        times = f"{ours:,.0f} µs | {theirs:,.0f} µs | {ours / theirs:.2f}"
+        print(f"| {name} | {times} | {our_peak:.0f} MB | {their_peak:.0f} MB |")
 
 
 if __name__ == "__main__":

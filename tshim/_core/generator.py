@@ -122,10 +122,11 @@ class Generator(metaclass=TorchNamed):
         raise RuntimeError("this Generator does not use offset: restore it with set_state()")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Generator, (self.device,), self.get_state()
+        return Generator, (self.device,), (self._seed, None, self.get_state())
 
-    def __setstate__(self, saved: Tensor) -> None:
-        self.set_state(saved)
+    def __setstate__(self, saved: tuple[int, None, Tensor]) -> None:
+        """PyTorch's form: the seed, an offset, and the state, which holds the seed too."""
+        self.set_state(saved[2])
 
 
 default_generator = Generator()

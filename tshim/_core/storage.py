@@ -31,8 +31,8 @@ class Batched:
 class Storage(Counter):
     """One array, in the dense layout that `spec` describes.
 
-    `data` is a NumPy array (the host lane), a JAX array, a tracer, `Batched`, or None on `meta`. Several storages may hold the
-    same array, so it is written in place only while `is_exclusive`.
+    `data` is a NumPy array (the host lane), a JAX array, a tracer, `Batched`, or None on `meta`. Several storages may
+    hold the same array, so it is written in place only while `is_exclusive`.
     """
 
     # Shared with NumPy: `data` is written in place for ever, and never replaced or handed to XLA.

@@ -105,7 +105,9 @@ def publish(namespace: dict[str, Any], names: Iterable[str]) -> None:
     """Make the functions of these names overridable."""
     for name in names:
         if type(namespace[name]) is type(publish):
-            namespace[name] = overridable(namespace[name])
+            inner, namespace[name] = namespace[name], overridable(namespace[name])
+            if namespace[name] is not inner:
+                namespace[name].__module__ = namespace["__name__"]  # where pickle looks for it
 
 
 def subclass_default(cls: type[Tensor], func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

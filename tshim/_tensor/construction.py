@@ -152,6 +152,8 @@ def asarray(
     """`obj` as a tensor. `copy` says whether it must, or must not, have memory of its own."""
     if isinstance(obj, (bytes, bytearray, memoryview)):
         obj = frombuffer(obj, dtype=dtype or dtypes.get_default_dtype())
+    elif hasattr(obj, "untyped"):
+        obj = obj._tensor(dtype)  # a storage is read as raw bytes too
     shared = as_tensor(obj) if isinstance(obj, (Tensor, np.ndarray)) else None
     result = as_tensor(obj if shared is None else shared, dtype, device)
     if copy is False and result is not shared:
@@ -196,7 +198,9 @@ class _Construction:
 
     @staticmethod
     def _make_subclass(cls: type[Tensor], data: Tensor, require_grad: bool = False) -> Tensor:
-        return alias(data, data._spec, data._offset, cls).requires_grad_(require_grad)
+        made = alias(data, data._spec, data._offset).requires_grad_(require_grad)
+        made.__class__ = cls  # last, so that the class's `__torch_function__` sees nothing of this
+        return made
 
     def as_subclass(self: Any, cls: type[Tensor]) -> Tensor:
         """The same memory and history, as an instance of `cls`."""

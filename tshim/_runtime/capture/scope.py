@@ -13,8 +13,8 @@ _ARRAY_LIBRARIES = frozenset({"jax", "jaxlib", "ml_dtypes", "numpy", "optax"})
 _LIBRARIES = _ARRAY_LIBRARIES | sys.stdlib_module_names | {"tshim"}
 # Code that uses one of these names may reach attributes that it does not name.
 _REFLECTION = frozenset(
-    """__dict__ __getattribute__ __setattr__ asdict astuple attrgetter copy deepcopy delattr dumps eval exec format getattr
-    getmembers replace setattr vars""".split()
+    """__dict__ __getattribute__ __setattr__ asdict astuple attrgetter copy deepcopy delattr dumps eval exec format
+    getattr getmembers replace setattr vars""".split()
 )
 
 

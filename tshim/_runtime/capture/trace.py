@@ -256,7 +256,7 @@ class Trace(Tracing):
 
     def changes(self) -> list[tuple[Holder, list[Any]]]:
         """The holders that the function changed, with their new contents."""
-        found = ((holder, traced, holder.contents()) for holder, _, traced in self._holders if type(holder) is not Names)
+        found = ((each, traced, each.contents()) for each, _, traced in self._holders if type(each) is not Names)
         return [(holder, now) for holder, traced, now in found if not _same(traced, now)]
 
     def rebound(self) -> list[str]:

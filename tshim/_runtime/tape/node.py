@@ -43,7 +43,7 @@ class Node:
         """Drop what was saved, after a backward pass that does not retain the graph."""
 
     def freeze(self) -> list[Tensor] | None:
-        """For `compile`: make the saved tensors private to this node, and list them. None if it runs the user's code."""
+        """For `compile`: make the saved tensors private to this node, and list them. None if it runs user code."""
         return None
 
     def name(self) -> str:

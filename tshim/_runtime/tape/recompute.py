@@ -100,7 +100,7 @@ class CheckpointError(RuntimeError):
 
 
 def _behind_barrier(values: Any) -> Any:
-    """What `jax.checkpoint` does to its operands: XLA can neither reuse the first run, nor start before the gradient."""
+    """As in `jax.checkpoint`: XLA can neither reuse the first run, nor start before the gradient."""
     tensors = [tensor for tensor in tensors_in(values) if type(tensor._storage.data) is not Batched]
     arrays = jax.lax.optimization_barrier([memory.traced_value(tensor) for tensor in tensors])
     twins = {}
