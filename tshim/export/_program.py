@@ -1,0 +1,155 @@
+"""`export`, and the program that it makes."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from tshim._core.tensor import Tensor
+from tshim._graphs import archive
+from tshim._graphs.capture import Capture, Example, positional_names
+from tshim._graphs.graph import Graph
+from tshim._graphs.program import Program, assemble
+from tshim.export import _constraints
+from tshim.export.dynamic_shapes import declared
+from tshim.nn import Module, Parameter
+from tshim.utils import _pytree as pytree
+
+
+class ExportedModule(Program):
+    """Runs an exported graph, in the mode that it was exported in."""
+
+    def train(self, mode: bool = True) -> Any:
+        raise NotImplementedError(
+            f"Calling {'train' if mode else 'eval'}() is not supported: set the mode before exporting the module"
+        )
+
+
+class ValueRange(NamedTuple):
+    lower: int
+    upper: int | None
+
+
+class ExportedProgram:
+    """A module's `forward` as a graph of ATen calls, with its tensors. `module()` gives something to call."""
+
+    def __init__(self, program: ExportedModule, example_inputs: Any = None) -> None:
+        self._program, self.example_inputs = program, example_inputs
+
+    def module(self, check_guards: bool = True) -> Module:
+        """A module that shares this program's tensors. Its guards decide what it computes, so it always checks them."""
+        shared = [*self._program.parameters(), *self._program.buffers(), self.graph]
+        return copy.deepcopy(self._program, {id(each): each for each in shared})
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        raise RuntimeError("Unable to call ExportedProgram directly. Call `exported_program.module()` instead.")
+
+    @property
+    def graph(self) -> Graph:
+        """tshim's own graph, which prints as a listing."""
+        return self._program._methods["forward"][0]
+
+    @property
+    def state_dict(self) -> dict[str, Tensor]:
+        return self._program.state_dict(keep_vars=True)
+
+    @property
+    def constants(self) -> dict[str, Tensor]:
+        """The tensors that are not in the state dict."""
+        saved = self.state_dict
+        return {name: tensor for name, tensor in self._program.named_buffers() if name not in saved}
+
+    tensor_constants = constants
+
+    @property
+    def range_constraints(self) -> dict[str, ValueRange]:
+        """The bounds of each dynamic dimension, by its name."""
+        return {symbol: ValueRange(*bounds) for symbol, bounds in self.graph.ranges.items()}
+
+    def named_parameters(self) -> Iterator[tuple[str, Parameter]]:
+        return self._program.named_parameters(remove_duplicate=False)
+
+    def named_buffers(self) -> Iterator[tuple[str, Tensor]]:
+        return self._program.named_buffers(remove_duplicate=False)
+
+    def parameters(self) -> Iterator[Parameter]:
+        return (parameter for _, parameter in self.named_parameters())
+
+    def buffers(self) -> Iterator[Tensor]:
+        return (buffer for _, buffer in self.named_buffers())
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("graph_module", "graph_signature", "module_call_graph", "call_spec", "run_decompositions"):
+            raise NotImplementedError(f"ExportedProgram.{name} is not implemented in tshim")
+        raise AttributeError(f"'ExportedProgram' object has no attribute {name!r}")
+
+    def __str__(self) -> str:
+        return f"ExportedProgram:\n{self.graph}\nRange constraints: {self.range_constraints}"
+
+
+def export(
+    mod: Module,
+    args: tuple[Any, ...],
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    dynamic_shapes: Any = None,
+    strict: bool = False,
+    preserve_module_call_signature: tuple[str, ...] = (),
+    prefer_deferred_runtime_asserts_over_guards: bool = False,
+) -> ExportedProgram:
+    """Record `mod` on an example. Each size is fixed unless `dynamic_shapes` frees it, and so is each other argument.
+
+    `strict` and `prefer_deferred_runtime_asserts_over_guards` choose among PyTorch's tracers. tshim has just one.
+    """
+    if not isinstance(mod, Module):
+        raise ValueError(f"Expected `mod` to be an instance of `torch.nn.Module`, got {type(mod)}.")
+    if not isinstance(args, tuple):
+        raise RuntimeError(f"Expecting `args` to be a tuple of example positional inputs, got {type(args)}")
+    if preserve_module_call_signature:
+        raise NotImplementedError("export: `preserve_module_call_signature` is not implemented in tshim")
+    example = Example(args, dict(kwargs or {}))
+    arguments = dict(zip(positional_names(mod, len(args)), args, strict=False)) | example.kwargs
+    shapes, capture = declared(arguments, dynamic_shapes), Capture(mod)
+    graph = capture.record(mod, example, functools.partial(_constraints.impose, shapes))
+    for effect in capture.effects:
+        warnings.warn(f"The module {effect}, which the exported program will not do again.", stacklevel=2)
+    program = assemble(ExportedModule, capture, {"forward": [graph]})
+    for symbol, places in _constraints.name_sizes(graph, shapes).items():
+        _constraints.check_free(program, graph, symbol, places)
+    return ExportedProgram(program, tuple(example))
+
+
+def save(
+    ep: ExportedProgram,
+    f: Any,
+    *,
+    extra_files: dict[str, Any] | None = None,
+    opset_version: dict[str, int] | None = None,
+    pickle_protocol: int = 2,
+) -> None:
+    """Write a program to a path or a binary file. Nothing is pickled, whatever `pickle_protocol` says."""
+    if not isinstance(ep, ExportedProgram):
+        raise TypeError(f"The 'ep' parameter must be an instance of 'ExportedProgram', got '{type(ep).__name__}'")
+    if opset_version:
+        raise NotImplementedError("`opset_version` is not implemented in tshim: an archive has one version of its own")
+    archive.save(ep._program, f, "export", extra_files)
+
+
+def load(
+    f: Any, *, extra_files: dict[str, Any] | None = None, expected_opset_version: dict[str, int] | None = None
+) -> ExportedProgram:
+    """Read what `save` wrote. No code from the file runs. `extra_files` gets the text of every extra file."""
+    if expected_opset_version:
+        raise NotImplementedError("`expected_opset_version` is not implemented in tshim: archives check their version")
+    program, files = archive.load(ExportedModule, f, "export")
+    if extra_files is not None:
+        extra_files.update({name: content.decode(errors="surrogateescape") for name, content in files.items()})
+    return ExportedProgram(program)
+
+
+def register_dataclass(cls: type, *, serialized_type_name: str | None = None) -> None:
+    """Let a dataclass be an input or output. With a name, a process that registers it too gets it back from `load`."""
+    pytree.register_dataclass(cls, serialized_type_name=serialized_type_name)
