@@ -1,0 +1,39 @@
+"""Moving a tensor into memory that other processes can write too."""
+
+from typing import Any
+
+import numpy as np
+
+from tshim._core import shared_memory
+from tshim._core.device import CPU
+from tshim._core.state import forbid_tracing
+from tshim._core.storage import Storage
+from tshim._core.tensor import extends_tensor
+from tshim._tensor.storages import TypedStorage, UntypedStorage
+
+
+def share(storage: Storage) -> None:
+    if storage.spec.device is CPU and shared_memory.segment_of(storage.data) is None:
+        values = storage.host()
+        segment = shared_memory.new_segment(values.nbytes)
+        shared_memory.write(segment, 0, values.reshape(-1).view(np.uint8))
+        storage.data = np.ndarray(values.shape, values.dtype, shared_memory.mapped(segment, shared=True))
+        storage.pinned = True
+
+
+@extends_tensor
+class _Sharing:
+    def share_memory_(self: Any) -> Any:
+        """Move the storage into shared memory, where a process that is sent it sees every write. CPU only."""
+        forbid_tracing("it moves a tensor into shared memory")
+        share(self._storage)
+        return self
+
+    def is_shared(self: Any) -> bool:
+        """Whether the storage is in shared memory."""
+        return shared_memory.segment_of(self._storage.data) is not None
+
+
+for _cls in (TypedStorage, UntypedStorage):
+    for _name in ("share_memory_", "is_shared"):
+        setattr(_cls, _name, getattr(_Sharing, _name))

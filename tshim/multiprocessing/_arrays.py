@@ -1,0 +1,109 @@
+"""How arrays and tensors are pickled for another process: as geometry, with their bytes set aside."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from tshim._core import shared_memory
+from tshim._core.device import CPU, META
+from tshim._core.shared_memory import Array
+from tshim._core.spec import Spec, spec_of
+from tshim._core.storage import Storage
+from tshim._core.tensor import Tensor, wrap
+from tshim._runtime.memory import SMALL
+
+Reduction = tuple[Any, ...]
+
+
+class Call:
+    """Unpickles as the result of a call."""
+
+    def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
+        self.function, self.arguments = function, arguments
+
+    def __reduce__(self) -> Reduction:
+        return self.function, self.arguments
+
+
+def raw_bytes(root: Array) -> Array:
+    return np.asarray(root).reshape(-1, order="A").view(np.uint8)
+
+
+def covering_root(array: Array) -> Array | None:
+    """The dense array that holds all the memory of this one."""
+    root = shared_memory.root_of(array)
+    if root.dtype.hasobject or not root.flags.forc:
+        return None
+    (low, high), (start, end) = byte_bounds(array), byte_bounds(root)
+    return root if start <= low and high <= end else None
+
+
+def reduce_view(array: Array, root: Array, memory: Call, writeable: bool) -> Reduction:
+    offset = 0 if array is root else array.ctypes.data - root.ctypes.data
+    return rebuild_array, (type(array), memory, offset, array.shape, array.strides, array.dtype, writeable)
+
+
+def rebuild_array(cls: Any, memory: Any, offset: int, shape: Any, strides: Any, dtype: Any, writeable: bool) -> Array:
+    array = np.ndarray(shape, dtype, memory, offset, strides)
+    if not writeable:
+        array.flags.writeable = False
+    return array if cls is np.ndarray else array.view(cls)
+
+
+def reopen(filename: str, mode: Any, offset: int, size: int) -> Array:
+    return np.memmap(filename, np.uint8, mode, offset, (size,))
+
+
+def layout_of(spec: Spec) -> Reduction:
+    return spec.dtype, spec.device, spec.shape, spec.strides, spec.conj, spec.neg
+
+
+def host_values(storage: Storage) -> Array | None:
+    place = storage.spec.device
+    if place is not CPU and place is not META:
+        raise RuntimeError(f"a tensor on {place} cannot be sent to another process: move it to the CPU first")
+    return None if place is META else storage.host()
+
+
+def rebuild_storage(values: Array | None, layout: Reduction, in_place: bool) -> Storage:
+    """`in_place` keeps large mapped memory where it is: a write or `.numpy()` would otherwise copy all of it."""
+    storage = Storage(values, spec_of(*layout))
+    if values is not None and values.flags.writeable:
+        storage.pinned = (in_place and values.size > SMALL) or shared_memory.segment_of(values) is not None
+    return storage
+
+
+def reduce_tensor(tensor: Tensor, storage: Any) -> Reduction:
+    arguments = type(tensor), storage, layout_of(tensor._spec), tensor._offset, tensor.requires_grad
+    return rebuild_tensor, arguments, vars(tensor) or None, None, None, _set_attributes
+
+
+def rebuild_tensor(cls: type[Tensor], storage: Storage, layout: Reduction, offset: int, requires_grad: bool) -> Tensor:
+    tensor = object.__new__(cls)
+    tensor._spec, tensor._offset = spec_of(*layout), offset
+    tensor._storage = tensor._counter = storage
+    tensor._edge = tensor._view = None
+    return tensor.requires_grad_() if requires_grad else tensor
+
+
+def _set_attributes(tensor: Tensor, attributes: dict[str, Any]) -> None:
+    vars(tensor).update(attributes)
+
+
+def require_leaf(tensor: Tensor) -> None:
+    if tensor.requires_grad and not tensor.is_leaf:
+        raise RuntimeError("a non-leaf tensor that requires grad cannot be sent to another process: detach() it first")
+
+
+def trimmed(tensor: Tensor) -> Tensor:
+    """The tensor, or a copy if it is a small part of its storage: one sample must not drag its dataset along."""
+    spec, storage = tensor._spec, tensor._storage
+    if 2 * spec.numel >= storage.spec.numel or spec.device is not CPU or type(tensor) is not Tensor:
+        return tensor
+    if shared_memory.segment_of(storage.data) is not None:
+        return tensor
+    copy = wrap(np.array(tensor._host(), order="C"), spec_of(spec.dtype, CPU, spec.shape))
+    vars(copy).update(vars(tensor))
+    return copy.requires_grad_() if tensor.requires_grad else copy
