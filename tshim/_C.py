@@ -1,17 +1,64 @@
 """The names that programs take from PyTorch's extension module."""
 
+import enum
 import functools
+from collections.abc import Iterable
 from types import SimpleNamespace
+from typing import Any
 
 from tshim._core.generator import Generator
 from tshim._core.sizes import Size
 from tshim._core.tensor import Tensor as TensorBase
+from tshim._placeholders import declare
 from tshim._runtime import overrides
 from tshim._runtime.exports import operators
 
 __all__ = ["Generator", "Size", "TensorBase"]
 
-_nn = SimpleNamespace(**operators("nn"))
+
+def _parse_to(*args: Any, **kwargs: Any) -> tuple[Any, Any, bool, Any]:
+    from tshim.nn.modules._module.conversion import parse_to  # `nn` imports this module
+
+    return parse_to(*args, **kwargs)
+
+
+_nn = SimpleNamespace(**operators("nn"), _parse_to=_parse_to)
 _disabled_torch_function_impl = overrides.disabled
 DisableTorchFunctionSubclass = overrides.switched_off
 DisableTorchFunction = functools.partial(overrides.switched_off, modes_too=True)
+_TensorMeta = type(TensorBase)
+
+
+class OutOfMemoryError(RuntimeError):
+    """For `except` clauses. XLA reports exhausted memory as a plain RuntimeError that says RESOURCE_EXHAUSTED."""
+
+
+DispatchKey = enum.Enum(
+    "DispatchKey",
+    """CPU CUDA XPU MPS XLA Meta Python Autograd AutogradCPU AutogradCUDA AutocastCPU AutocastCUDA AutocastXPU
+    CompositeImplicitAutograd CompositeExplicitAutograd""",
+)
+
+
+class DispatchKeySet:
+    """A set of dispatch keys. It can be built and read, but tshim's dispatch is not steered by one."""
+
+    def __init__(self, key: DispatchKey | Iterable[DispatchKey]) -> None:
+        self._keys = frozenset([key] if isinstance(key, DispatchKey) else key)
+
+    def has(self, key: DispatchKey) -> bool:
+        return key in self._keys
+
+    def __or__(self, other: "DispatchKeySet") -> "DispatchKeySet":
+        return DispatchKeySet(self._keys | other._keys)
+
+
+def _log_api_usage_once(event: str) -> None:
+    """tshim keeps no record of what is used."""
+
+
+def _get_privateuse1_backend_name() -> str:
+    return "privateuseone"
+
+
+declare(__name__, "", {"": "PyTorchFileReader PyTorchFileWriter _ExcludeDispatchKeyGuard"})

@@ -56,7 +56,15 @@ _LAZY = {
         DoubleStorage FloatStorage HalfStorage IntStorage LongStorage ShortStorage""",
     "_dropin.finder": "install",
     "_settings": """get_num_threads set_num_threads get_float32_matmul_precision set_float32_matmul_precision
-        are_deterministic_algorithms_enabled use_deterministic_algorithms set_default_tensor_type""",
+        are_deterministic_algorithms_enabled use_deterministic_algorithms set_default_tensor_type
+        get_num_interop_threads set_num_interop_threads is_deterministic_algorithms_warn_only_enabled
+        get_deterministic_debug_mode set_deterministic_debug_mode set_flush_denormal""",
+    "_symbolic": """_assert _check _check_tensor_all _check_tensor_all_with _check_value _check_with
+        SymBool SymFloat SymInt sym_float sym_int sym_ite sym_max sym_min sym_not sym_sqrt sym_sum""",
+    "_absent_dtypes": "float4_e2m1fn_x2 qint8 qint32 quint8 quint4x2 quint2x4",
+    "_devices": "Event Stream get_device_module",
+    "_C": """DisableTorchFunction DisableTorchFunctionSubclass DispatchKey DispatchKeySet OutOfMemoryError
+        PyTorchFileReader PyTorchFileWriter""",
 }
 _HOMES = {name: home for home, names in _LAZY.items() for name in names.split()}
 
@@ -65,7 +73,7 @@ def __getattr__(name: str) -> _typing.Any:
     if name in _HOMES:
         found = globals()[name] = getattr(importlib.import_module(f"tshim.{_HOMES[name]}"), name)
         return found
-    if name.isidentifier() and not name.startswith("__") and importlib.util.find_spec(f"tshim.{name}"):
+    if name.isidentifier() and (name == "__future__" or name[:2] != "__") and importlib.util.find_spec(f"tshim.{name}"):
         return importlib.import_module(f"tshim.{name}")
     raise AttributeError(f"module 'tshim' has no attribute {name!r}")
 

@@ -8,7 +8,10 @@ from tshim._core import dtypes
 from tshim._core.device import available, set_default_device
 from tshim._tensor import legacy_types
 
-_chosen: dict[str, Any] = {"threads": os.cpu_count() or 1, "precision": "highest", "deterministic": False}
+_CORES = os.cpu_count() or 1
+_DEBUG_MODES = ("default", "warn", "error")
+_chosen: dict[str, Any] = {"threads": _CORES, "interop threads": _CORES, "precision": "highest"}
+_chosen |= {"deterministic": False, "warn only": False}
 
 
 def get_num_threads() -> int:
@@ -21,6 +24,18 @@ def set_num_threads(count: int, /) -> None:
     if not isinstance(count, int) or count <= 0:
         raise RuntimeError("set_num_threads expects a positive integer")
     _chosen["threads"] = count
+
+
+def get_num_interop_threads() -> int:
+    """The number last given to `set_num_interop_threads`, or else the number of cores."""
+    return _chosen["interop threads"]
+
+
+def set_num_interop_threads(count: int, /) -> None:
+    """Only recorded, like `set_num_threads`."""
+    if not isinstance(count, int) or count <= 0:
+        raise RuntimeError("set_num_interop_threads expects a positive integer")
+    _chosen["interop threads"] = count
 
 
 def get_float32_matmul_precision() -> str:
@@ -40,14 +55,42 @@ def are_deterministic_algorithms_enabled() -> bool:
     return _chosen["deterministic"]
 
 
-def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
-    """Ask for repeatable results. CPU and TPU kernels always give them; on a GPU, XLA needs a flag at start-up."""
-    if mode and available("cuda") and "xla_gpu_deterministic_ops=true" not in os.environ.get("XLA_FLAGS", ""):
+def is_deterministic_algorithms_warn_only_enabled() -> bool:
+    """The `warn_only` last given to `use_deterministic_algorithms`."""
+    return _chosen["warn only"]
+
+
+def check_deterministic(warn_only: bool) -> None:
+    if available("cuda") and "xla_gpu_deterministic_ops=true" not in os.environ.get("XLA_FLAGS", ""):
         problem = "GPU kernels are deterministic only with XLA_FLAGS=--xla_gpu_deterministic_ops=true"
         if not warn_only:
             raise RuntimeError(problem)
-        warnings.warn(problem, stacklevel=2)
-    _chosen["deterministic"] = bool(mode)
+        warnings.warn(problem, stacklevel=3)
+
+
+def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
+    """Ask for repeatable results. CPU and TPU kernels always give them; on a GPU, XLA needs a flag at start-up."""
+    if mode:
+        check_deterministic(warn_only)
+    _chosen.update({"deterministic": bool(mode), "warn only": bool(warn_only)})
+
+
+def get_deterministic_debug_mode() -> int:
+    """0 if repeatable results are not asked for, 1 if their absence warns, and 2 if it raises."""
+    return 0 if not _chosen["deterministic"] else 1 if _chosen["warn only"] else 2
+
+
+def set_deterministic_debug_mode(debug_mode: int | str) -> None:
+    """`use_deterministic_algorithms`, as 0, 1 or 2, or as "default", "warn" or "error"."""
+    level = _DEBUG_MODES.index(debug_mode) if debug_mode in _DEBUG_MODES else debug_mode
+    if level not in (0, 1, 2):
+        raise RuntimeError(f"invalid value of debug_mode: {debug_mode!r} is none of 0, 1, 2 and {_DEBUG_MODES}")
+    use_deterministic_algorithms(level != 0, warn_only=level == 1)
+
+
+def set_flush_denormal(mode: bool, /) -> bool:
+    """Whether the wish is met: XLA always flushes subnormal numbers on a CPU."""
+    return bool(mode)
 
 
 def set_default_tensor_type(t: Any, /) -> None:

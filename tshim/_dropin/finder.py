@@ -8,6 +8,8 @@ import sys
 from types import ModuleType
 from typing import Any
 
+from tshim._dropin import distribution
+
 
 def _own_name(name: str) -> str:
     return "tshim" + name.removeprefix("torch")
@@ -24,6 +26,10 @@ class _Alias(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         spec = importlib.machinery.ModuleSpec(fullname, self, origin=found.origin)
         spec.submodule_search_locations = found.submodule_search_locations
         return spec
+
+    def find_distributions(self, context: Any = None) -> list[Any]:
+        """Libraries ask `importlib.metadata` for the version of `torch`."""
+        return [distribution.Alias()] if (getattr(context, "name", None) or "").lower() == "torch" else []
 
     def exec_module(self, module: ModuleType) -> None:
         # The import system hands out whatever is in `sys.modules` afterwards, so ours keeps its own spec and name.

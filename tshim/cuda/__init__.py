@@ -1,20 +1,29 @@
 """JAX's GPUs, under the names that PyTorch gives CUDA devices."""
 
-from typing import Any
+import contextlib
+from typing import Any, NamedTuple
 
-import jax
-
-from tshim._core.device import available, resolve, to_jax
-from tshim._core.device import device as Device
-from tshim._core.generator import default_for, seed_accelerators
+from tshim import _devices
+from tshim._C import OutOfMemoryError as OutOfMemoryError
+from tshim._core.device import available, to_jax
+from tshim._placeholders import declare
 from tshim._tensor.legacy_types import tensor_types
 from tshim.cuda import amp as amp
+from tshim.cuda import memory, random, streams
+from tshim.cuda import nvtx as nvtx
 
 globals().update(tensor_types("cuda", __name__))
+globals().update({name: getattr(part, name) for part in (memory, random, streams) for name in part.__all__})
+declare(__name__, "torch.compile runs a step as one program.", {"": "CUDAGraph graph make_graphed_callables"})
+declare(__name__, "Set XLA_PYTHON_CLIENT_MEM_FRACTION instead.", {"": "set_per_process_memory_fraction"})
 
 
-def _resolved(device: Any) -> Device:
-    return resolve(Device("cuda", device) if device is None or isinstance(device, int) else device)
+class _CudaDeviceProperties(NamedTuple):
+    name: str
+    major: int
+    minor: int
+    total_memory: int
+    multi_processor_count: int
 
 
 def device_count() -> int:
@@ -27,36 +36,73 @@ def is_available() -> bool:
     return device_count() > 0
 
 
-def is_bf16_supported(including_emulation: bool = True) -> bool:
-    """Whether a GPU can compute in bfloat16. XLA emulates it on those older than compute capability 8."""
-    return is_available() and (including_emulation or float(to_jax(_resolved(None)).compute_capability) >= 8)
+# JAX starts all its devices when it is first asked about any.
+is_initialized = is_available
+
+
+def init() -> None:
+    """Raise unless there is a GPU."""
+    current_device()
 
 
 def current_device() -> int:
     """The index that "cuda" stands for."""
-    return _resolved(None).index or 0
+    return _devices.locate("cuda", None).index or 0
+
+
+def set_device(device: Any) -> None:
+    """Choose the GPU that "cuda" stands for. Only the first is implemented."""
+    _devices.select("cuda", device)
+
+
+class device(contextlib.nullcontext[None]):
+    """`set_device` for a block."""
+
+    def __init__(self, device: Any) -> None:
+        super().__init__()
+        if device is not None:
+            set_device(device)
+
+
+class device_of(device):
+    """`set_device` to a tensor's GPU for a block, if it is on one."""
+
+    def __init__(self, obj: Any) -> None:
+        super().__init__(obj.device if obj.is_cuda else None)
 
 
 def get_device_name(device: Any = None) -> str:
     """The GPU's model."""
-    return to_jax(_resolved(device)).device_kind
+    return to_jax(_devices.locate("cuda", device)).device_kind
+
+
+def get_device_capability(device: Any = None) -> tuple[int, int]:
+    """The GPU's compute capability, as (major, minor)."""
+    major, minor = to_jax(_devices.locate("cuda", device)).compute_capability.split(".")
+    return int(major), int(minor)
+
+
+def get_device_properties(device: Any = None) -> _CudaDeviceProperties:
+    """What JAX knows of the GPU. `total_memory` is the part that XLA may use."""
+    cores, total = to_jax(_devices.locate("cuda", device)).core_count, memory.mem_get_info(device)[1]
+    return _CudaDeviceProperties(get_device_name(device), *get_device_capability(device), total, cores)
+
+
+def is_tf32_supported() -> bool:
+    """Whether there is a GPU of compute capability 8 or later."""
+    return is_available() and get_device_capability() >= (8, 0)
+
+
+def is_bf16_supported(including_emulation: bool = True) -> bool:
+    """Whether a GPU can compute in bfloat16. XLA emulates it on those older than compute capability 8."""
+    return is_available() if including_emulation else is_tf32_supported()
+
+
+def is_current_stream_capturing() -> bool:
+    """False, since no CUDA graph can be started."""
+    return False
 
 
 def synchronize(device: Any = None) -> None:
     """Wait for the GPU's kernels to finish."""
-    jax.block_until_ready(jax.live_arrays(to_jax(_resolved(device)).platform))
-
-
-def empty_cache() -> None:
-    """Does nothing: XLA keeps its pool of memory for as long as the process lives."""
-
-
-def manual_seed(seed: int) -> None:
-    """Seed the default generator of the current GPU, if there is one."""
-    if is_available():
-        default_for(_resolved(None)).manual_seed(seed)
-
-
-def manual_seed_all(seed: int) -> None:
-    """Seed the default generator of every GPU."""
-    seed_accelerators(int(seed))
+    _devices.wait(_devices.locate("cuda", device))

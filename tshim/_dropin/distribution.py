@@ -1,0 +1,24 @@
+"""The package metadata under which tshim answers as `torch`."""
+
+import importlib.metadata
+import os
+from pathlib import Path
+
+from tshim.torch_version import __version__
+
+INSTALLER = "tshim"
+FILES = {
+    "METADATA": f"Metadata-Version: 2.1\nName: torch\nVersion: {__version__}\nSummary: An alias of tshim\n",
+    "INSTALLER": f"{INSTALLER}\n",
+    "top_level.txt": "torch\n",
+}
+
+
+class Alias(importlib.metadata.Distribution):
+    """That metadata, held in memory."""
+
+    def read_text(self, filename: str) -> str | None:
+        return FILES.get(filename)
+
+    def locate_file(self, path: str | os.PathLike[str]) -> Path:  # type: ignore[override]
+        return Path(__file__).parents[2] / path

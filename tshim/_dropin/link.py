@@ -1,0 +1,84 @@
+"""Installing a tiny distribution named `torch`, which gives tshim and satisfies pip."""
+
+import importlib.machinery
+import importlib.metadata
+import shutil
+import sys
+import sysconfig
+from pathlib import Path
+
+from tshim._dropin import distribution
+from tshim.torch_version import __version__
+
+_MARK = '"""Written by `tshim link`, and removed by `tshim unlink`."""\n'
+_SOURCE = f"""{_MARK}
+import sys
+
+import tshim
+
+del sys.modules[__name__]
+tshim.install()
+"""
+
+
+class Refusal(Exception):
+    """The environment is not one that can be linked or unlinked."""
+
+
+def site_packages() -> Path:
+    return Path(sysconfig.get_path("purelib"))
+
+
+def is_link(package: Path) -> bool:
+    """Whether this folder is a `torch` package that `link` wrote."""
+    source = package / "__init__.py"
+    return source.is_file() and source.read_bytes().startswith(_MARK.encode())
+
+
+def other_torch(site: Path) -> Path | None:
+    """Where something named `torch` that is not a link is installed, in `site` or on the import path."""
+    folders = [str(site), *sys.path]
+    for folder in folders:
+        spec = importlib.machinery.PathFinder.find_spec("torch", [folder])
+        if spec is not None and spec.origin and not is_link(Path(spec.origin).parent):
+            return Path(spec.origin)
+    for found in importlib.metadata.MetadataPathFinder.find_distributions(
+        importlib.metadata.DistributionFinder.Context(name="torch", path=folders)
+    ):
+        if (found.read_text("INSTALLER") or "").strip() != distribution.INSTALLER:
+            return Path(str(found.locate_file(f"torch-{found.version}.dist-info")))
+    if (site / "torch").exists() and not is_link(site / "torch"):
+        return site / "torch"
+    return None
+
+
+def _own_metadata(site: Path) -> list[Path]:
+    return list(site.glob("torch-*+tshim.dist-info"))
+
+
+def link(site: Path) -> None:
+    """Write the package and its metadata into `site`, replacing an earlier link."""
+    if (found := other_torch(site)) is not None:
+        raise Refusal(f"PyTorch is installed here ({found}). Uninstall it, or use another environment or `tshim run`.")
+    for stale in _own_metadata(site):
+        shutil.rmtree(stale)
+    info = f"torch-{__version__}.dist-info"
+    files = {"torch/__init__.py": _SOURCE} | {f"{info}/{name}": text for name, text in distribution.FILES.items()}
+    files[f"{info}/RECORD"] = "".join(f"{name},,\n" for name in [*files, f"{info}/RECORD"])
+    for name, text in files.items():
+        (site / name).parent.mkdir(parents=True, exist_ok=True)
+        (site / name).write_text(text, encoding="utf-8")
+
+
+def unlink(site: Path) -> bool:
+    """Remove what `link` wrote, and nothing else. False if there was no link."""
+    package, metadata = site / "torch", _own_metadata(site)
+    linked = is_link(package)
+    for folder in metadata:
+        shutil.rmtree(folder)
+    if linked:
+        (package / "__init__.py").unlink()
+        shutil.rmtree(package / "__pycache__", ignore_errors=True)
+        if not any(package.iterdir()):
+            package.rmdir()
+    return linked or bool(metadata)

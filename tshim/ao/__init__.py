@@ -1,0 +1,5 @@
+"""Model optimisation."""
+
+from tshim.ao import quantization
+
+__all__ = ["quantization"]

@@ -1,0 +1,66 @@
+"""The switches of matrix products, and the backends that attention may use."""
+
+import contextlib
+from collections.abc import Callable
+
+from tshim import _settings
+from tshim._core.device import available
+from tshim._ops.nn import attention as _attention
+from tshim.nn.attention import SDPBackend, sdpa_kernel
+
+
+class cuBLASModule:
+    """The precision that products are allowed to lose. They lose none."""
+
+    allow_fp16_reduced_precision_reduction = True
+    allow_bf16_reduced_precision_reduction = True
+    allow_fp16_accumulation = False
+    fp32_precision = "none"
+
+    @property
+    def allow_tf32(self) -> bool:
+        return _settings.get_float32_matmul_precision() != "highest"
+
+    @allow_tf32.setter
+    def allow_tf32(self, allowed: bool) -> None:
+        _settings.set_float32_matmul_precision("high" if allowed else "highest")
+
+
+matmul = cuBLASModule()
+
+
+def is_built() -> bool:
+    """Whether JAX has a GPU."""
+    return bool(available("cuda"))
+
+
+def is_flash_attention_available() -> bool:
+    """False: attention is XLA's own fusion."""
+    return False
+
+
+def _switch(backend: SDPBackend) -> tuple[Callable[[bool], None], Callable[[], bool]]:
+    def enable(enabled: bool) -> None:
+        others = _attention.allowed_backends - {backend}
+        _attention.allowed_backends = others | {backend} if enabled else others
+
+    return enable, lambda: backend in _attention.allowed_backends
+
+
+enable_cudnn_sdp, cudnn_sdp_enabled = _switch(SDPBackend.CUDNN_ATTENTION)
+enable_flash_sdp, flash_sdp_enabled = _switch(SDPBackend.FLASH_ATTENTION)
+enable_math_sdp, math_sdp_enabled = _switch(SDPBackend.MATH)
+enable_mem_efficient_sdp, mem_efficient_sdp_enabled = _switch(SDPBackend.EFFICIENT_ATTENTION)
+
+
+def sdp_kernel(
+    enable_flash: bool = True, enable_math: bool = True, enable_mem_efficient: bool = True, enable_cudnn: bool = True
+) -> contextlib.AbstractContextManager[object]:
+    """The older form of `nn.attention.sdpa_kernel`."""
+    chosen = {
+        SDPBackend.FLASH_ATTENTION: enable_flash,
+        SDPBackend.MATH: enable_math,
+        SDPBackend.EFFICIENT_ATTENTION: enable_mem_efficient,
+        SDPBackend.CUDNN_ATTENTION: enable_cudnn,
+    }
+    return sdpa_kernel([backend for backend, enabled in chosen.items() if enabled])

@@ -1,0 +1,6 @@
+"""Intel's MKL, which tshim does not use."""
+
+
+def is_available() -> bool:
+    """Always False."""
+    return False
