@@ -67,7 +67,7 @@ class Directions:
         return flat if self.drawn is None else (flat * self.drawn).sum(0, keepdim=True)
 
 
-# By the positions of an output and an input: a row for each direction of the first, and a column for each of the second.
+# By the positions of an output and an input: a row for each direction of the one, a column for each of the other.
 Blocks = dict[tuple[int, int], Tensor]
 
 

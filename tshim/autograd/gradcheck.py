@@ -128,7 +128,7 @@ def gradcheck(
 ) -> bool:
     """Whether the derivatives of `func` agree with central differences of step `eps`, which needs float64 inputs.
 
-    `fast_mode` compares one random projection of each Jacobian, and not every entry. `masked` is for sparse inputs only.
+    `fast_mode` compares one random projection of each Jacobian, and not every entry. `masked` is for sparse inputs.
     """
     if not (check_forward_ad or check_backward_ad):
         raise AssertionError("one of check_forward_ad and check_backward_ad must be True")
