@@ -1,4 +1,4 @@
-"""Turns a run into a report: the totals, each entry's result, and the status of each ATen schema."""
+"""Turns a run into a report: the totals, each entry's result, and the status of each ATen schema and public name."""
 
 import importlib
 import json
@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from conformance import checks, known, store
+from conformance import checks, known, names, store
 from conformance.checks import Options, Result
 from conformance.store import Record
 
@@ -51,6 +51,7 @@ def build(
         "totals": totals,
         "entries": entries,
         "schemas": schema_rows(evidence),
+        "names": names.rows(),
     }
 
 
@@ -87,9 +88,9 @@ def schema_rows(evidence: Iterable[tuple[Result, list[str]]]) -> list[Record]:
     """
     alone: dict[str, list[Result]] = defaultdict(list)
     among: dict[str, list[Result]] = defaultdict(list)
-    for result, names in evidence:
-        for name in names:
-            (alone if len(names) == 1 else among)[name].append(result)
+    for result, entered in evidence:
+        for name in entered:
+            (alone if len(entered) == 1 else among)[name].append(result)
     # The recorder imports this module where there is no tshim.
     tensor = importlib.import_module("tshim").Tensor
     rows = []

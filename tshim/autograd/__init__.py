@@ -2,29 +2,49 @@
 
 from tshim._runtime.overrides import overridable
 from tshim._runtime.tape import passes
-from tshim.autograd import forward_ad, functional, graph
+from tshim.autograd import forward_ad, functional, grad_mode, graph, variable
+from tshim.autograd._nested import NestedIOFunction
+from tshim.autograd._saved_tensor import SavedTensor
+from tshim.autograd._switches import (
+    enforce_grad_layout_policy,
+    is_multithreading_enabled,
+    is_view_replay_enabled,
+    set_multithreading_enabled,
+)
 from tshim.autograd.anomaly_mode import detect_anomaly, set_detect_anomaly
 from tshim.autograd.function import Function
 from tshim.autograd.grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
 from tshim.autograd.gradcheck import gradcheck, gradgradcheck
 from tshim.autograd.variable import Variable
+from tshim.overrides import handle_torch_function, has_torch_function, is_tensor_like
 
 __all__ = [
     "Function",
+    "NestedIOFunction",
+    "SavedTensor",
     "Variable",
     "backward",
     "detect_anomaly",
     "enable_grad",
+    "enforce_grad_layout_policy",
     "forward_ad",
     "functional",
     "grad",
+    "grad_mode",
     "gradcheck",
     "gradgradcheck",
     "graph",
+    "handle_torch_function",
+    "has_torch_function",
     "inference_mode",
+    "is_multithreading_enabled",
+    "is_tensor_like",
+    "is_view_replay_enabled",
     "no_grad",
     "set_detect_anomaly",
     "set_grad_enabled",
+    "set_multithreading_enabled",
+    "variable",
 ]
 
 backward, grad = overridable(passes.backward), overridable(passes.grad)

@@ -3,7 +3,12 @@
 from typing import TYPE_CHECKING, Any
 
 from tshim._core.packages import gather
+from tshim._core.tensor import Tensor as Tensor
 from tshim._runtime.overrides import publish
+from tshim.overrides import handle_torch_function as handle_torch_function
+from tshim.overrides import has_torch_function as has_torch_function
+from tshim.overrides import has_torch_function_unary as has_torch_function_unary
+from tshim.overrides import has_torch_function_variadic as has_torch_function_variadic
 
 __all__ = gather(globals())
 publish(globals(), __all__)

@@ -1,8 +1,18 @@
 """Checks on arguments that several of the functions make."""
 
+from typing import Any
+
 from tshim._core.state import state
 from tshim._core.tensor import Tensor
 from tshim.nn._reduction import get_enum, legacy_get_string
+
+__all__ = ["assert_int_or_pair"]
+
+
+def assert_int_or_pair(arg: Any, arg_name: str, message: str) -> None:
+    """Raise AssertionError, with the name put into the message's `{}`, unless `arg` is one size or two."""
+    if not isinstance(arg, int) and len(arg) != 2:
+        raise AssertionError(message.format(arg_name))
 
 
 def chosen_reduction(size_average: bool | None, reduce: bool | None, reduction: str) -> str:

@@ -8,7 +8,7 @@ from tshim._core import dtypes
 from tshim._core.tensor import Tensor
 from tshim._registry import aten
 
-__all__ = ["ScalingType", "SwizzleType", "grouped_mm", "scaled_mm"]
+__all__ = ["ScalingType", "SwizzleType", "grouped_mm", "scaled_grouped_mm", "scaled_mm"]
 
 
 class ScalingType(enum.Enum):
@@ -67,3 +67,38 @@ def scaled_mm(
     if not fits or not {mat_a.dtype, mat_b.dtype} <= dtypes.FLOAT8:
         raise ValueError(f"Invalid scaling configuration: float8 matrices take two scalars, or scales of {shapes}")
     return aten._scaled_mm(mat_a, mat_b, *scales, bias, None, output_dtype, use_fast_accum)
+
+
+def scaled_grouped_mm(
+    mat_a: Tensor,
+    mat_b: Tensor,
+    scale_a: Tensor | list[Tensor],
+    scale_recipe_a: ScalingType | list[ScalingType],
+    scale_b: Tensor | list[Tensor],
+    scale_recipe_b: ScalingType | list[ScalingType],
+    swizzle_a: SwizzleType | list[SwizzleType] | None = None,
+    swizzle_b: SwizzleType | list[SwizzleType] | None = None,
+    bias: Tensor | None = None,
+    offs: Tensor | None = None,
+    output_dtype: Any = dtypes.bfloat16,
+    contraction_dim: Sequence[int] = (),
+    use_fast_accum: bool = False,
+) -> Tensor:
+    """`grouped_mm` of float8 matrices, with a scale for each row of `mat_a` and each column of `mat_b`.
+
+    Two 2-D operands are cut along their shared dimension, and their scales are given once for each group.
+    """
+    swizzles = {_only(swizzle_a), _only(swizzle_b)} - {None, SwizzleType.NO_SWIZZLE}
+    if swizzles or contraction_dim or {_only(scale_recipe_a), _only(scale_recipe_b)} != {ScalingType.RowWise}:
+        raise NotImplementedError("scaled_grouped_mm is implemented only for RowWise scales and the usual contraction")
+    rows, columns, cut = _only(scale_a), _only(scale_b), mat_a.ndim == mat_b.ndim == 2
+    shapes = [tuple(mat_a.shape[:-1]), (*mat_b.shape[:-2], mat_b.size(-1))]
+    if cut and offs is not None:
+        shapes = [(len(offs) * size,) for (size,) in shapes]
+    if [rows.shape, columns.shape] != shapes or not {mat_a.dtype, mat_b.dtype} <= dtypes.FLOAT8:
+        raise ValueError(f"Invalid scaling configuration: these matrices must be float8, with scales of {shapes}")
+    a, b = mat_a.float(), mat_b.float()
+    if not cut:
+        return grouped_mm(a * rows.unsqueeze(-1), b * columns.unsqueeze(-2), offs=offs, bias=bias).to(output_dtype)
+    products = grouped_mm(a, b, offs=offs, bias=bias)
+    return (products * rows.view(-1, a.size(0), 1) * columns.view(-1, 1, b.size(1))).to(output_dtype)

@@ -1,0 +1,17 @@
+import pytest
+
+from conformance import names
+
+# Training on several devices, quantization and the profiler.
+MAY_BE_MISSING = {
+    "nn": "DataParallel SyncBatchNorm parallel intrinsic qat quantizable quantized",
+    "autograd": """DeviceType ProfilerActivity ProfilerConfig ProfilerEvent ProfilerState kineto_available profiler
+        profiler_legacy profiler_util""",
+}
+
+
+@pytest.mark.parametrize("space", ["nn", "nn.functional", "optim", "autograd", "distributions"])
+def test_the_training_namespaces_are_whole(space):
+    rows = names.rows()
+    assert any(row["namespace"] == space for row in rows)
+    assert set(names.missing(rows, space)) <= set(MAY_BE_MISSING.get(space, "").split())
