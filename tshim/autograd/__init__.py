@@ -2,7 +2,7 @@
 
 from tshim._runtime.overrides import overridable
 from tshim._runtime.tape import passes
-from tshim.autograd import forward_ad, functional, grad_mode, graph, variable
+from tshim.autograd import forward_ad, functional, grad_mode, graph, profiler, variable
 from tshim.autograd._nested import NestedIOFunction
 from tshim.autograd._saved_tensor import SavedTensor
 from tshim.autograd._switches import (
@@ -41,6 +41,7 @@ __all__ = [
     "is_tensor_like",
     "is_view_replay_enabled",
     "no_grad",
+    "profiler",
     "set_detect_anomaly",
     "set_grad_enabled",
     "set_multithreading_enabled",
@@ -48,3 +49,4 @@ __all__ = [
 ]
 
 backward, grad = overridable(passes.backward), overridable(passes.grad)
+_profiler_enabled = profiler._profiler_enabled

@@ -2,14 +2,16 @@
 
 from typing import Any
 
-from tshim.nn import attention, functional, grad, init, modules, parameter, utils
+from tshim.nn import attention, functional, grad, init, modules, parallel, parameter, utils
 from tshim.nn.buffer import Buffer
 from tshim.nn.modules import *  # noqa: F403
+from tshim.nn.parallel import DataParallel
 from tshim.nn.parameter import Parameter
 from tshim.nn.uninitialized import UninitializedBuffer, UninitializedParameter
 
 __all__ = [
     "Buffer",
+    "DataParallel",
     "Parameter",
     "UninitializedBuffer",
     "UninitializedParameter",
@@ -19,6 +21,7 @@ __all__ = [
     "grad",
     "init",
     "modules",
+    "parallel",
     "parameter",
     "utils",
 ]

@@ -7,6 +7,7 @@ import tshim
 from tshim import Tensor
 from tshim.nn import functional as F
 from tshim.nn import init
+from tshim.nn.init import constant_, xavier_normal_, xavier_uniform_  # noqa: F401 (PyTorch has them here)
 from tshim.nn.modules._attention import MultiheadAttention
 from tshim.nn.modules._common import describe, new_parameter
 from tshim.nn.modules.module import Module

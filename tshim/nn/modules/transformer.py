@@ -7,8 +7,8 @@ from typing import Any
 import tshim
 from tshim import Tensor
 from tshim.nn import functional as F
-from tshim.nn import init
 from tshim.nn.functional._multi_head import additive_mask
+from tshim.nn.init import xavier_uniform_
 from tshim.nn.modules._transformer_layers import (  # noqa: F401
     Activation,
     TransformerDecoderLayer,
@@ -90,6 +90,8 @@ class TransformerEncoder(Module):
         """Whether PyTorch would run on nested tensors, which leaves zeros at trailing padded positions."""
         if not self.use_nested_tensor or self.layers[0].training or src.dim() != 3:
             return False
+        if not tshim.backends.mha.get_fastpath_enabled():
+            return False
         return not (tshim.is_grad_enabled() and any(x.requires_grad for x in (src, *self.layers[0].parameters())))
 
 
@@ -159,7 +161,7 @@ class Transformer(Module):
 
     def _reset_parameters(self) -> None:
         for matrix in (parameter for parameter in self.parameters() if parameter.dim() > 1):
-            init.xavier_uniform_(matrix)
+            xavier_uniform_(matrix)
 
     def forward(
         self,
