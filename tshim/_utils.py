@@ -51,7 +51,7 @@ def _checked_spec(dtype: Any, device: Any, size: Any, stride: Any, metadata: Any
 def _take_shape(storage: Storage, spec: Spec) -> None:
     """Give a flat host array the shape of a tensor that fills it, so that kernels read it with no window."""
     fills = spec.dense and spec.numel * spec.dtype.itemsize == storage.nbytes and not (spec.conj or spec.neg)
-    if not fills or storage.pinned or type(storage.data) is not np.ndarray or storage.data.ndim != 1:
+    if not fills or not spec.numel or storage.pinned or type(storage.data) is not np.ndarray or storage.data.ndim != 1:
         return
     if storage.spec.dtype is spec.dtype and storage.is_exclusive():
         storage.data.resize(spec.physical, refcheck=False)  # a view would be copied by the first write

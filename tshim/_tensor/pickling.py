@@ -6,6 +6,10 @@ from typing import Any
 
 from tshim import _utils
 from tshim._core.tensor import Tensor, extends_tensor, point_at, wrap
+from tshim._utils import _rebuild_from_type_v2
+
+# PyTorch's plain pickles look for it in `torch._tensor`.
+__all__ = ["_rebuild_from_type_v2"]
 
 
 def _reduce_values(tensor: Tensor) -> tuple[Any, tuple[Any, ...]]:
@@ -49,7 +53,7 @@ class _Pickling:
         rebuild, values = _reduce_values(self)
         if type(self) is Tensor and not state:
             return rebuild, values
-        return _utils._rebuild_from_type_v2, (rebuild, type(self), values, state)
+        return _rebuild_from_type_v2, (rebuild, type(self), values, state)
 
     def __deepcopy__(self: Any, memo: dict[int, Any]) -> Tensor:
         if not self.is_leaf:

@@ -27,11 +27,16 @@ class Source:
         file.seek(0, os.SEEK_END)
         self.end = file.tell()
         file.seek(self.start)
-        self.readline, self.tell = file.readline, file.tell
 
     @property
     def size(self) -> int:
         return self.end - self.start
+
+    def tell(self) -> int:
+        return self.file.tell()
+
+    def readline(self) -> bytes:
+        return self.file.readline()
 
     def read(self, count: int) -> bytes:
         return self.file.read(min(count, self.size))
@@ -78,6 +83,11 @@ def _unnamed_file(folder: str) -> IO[bytes] | None:
         return None
 
 
+def _copy_mode(source: os.stat_result, target: str | int) -> None:
+    with contextlib.suppress(OSError):  # some file systems have no modes
+        os.chmod(target, stat.S_IMODE(source.st_mode))
+
+
 def _give_name(file: IO[bytes], path: str) -> None:
     try:
         # Only with a descriptor does Python ask the system to follow the link in /proc.
@@ -85,6 +95,7 @@ def _give_name(file: IO[bytes], path: str) -> None:
     except OSError:
         file.seek(0)
         with open(path, "xb") as named:
+            _copy_mode(os.fstat(file.fileno()), path)
             shutil.copyfileobj(file, named, CHUNK)
 
 
@@ -107,8 +118,7 @@ def replacing(path: str) -> Iterator[IO[bytes]]:
     try:
         with unnamed or open(temporary, "xb") as file:
             if before is not None:
-                with contextlib.suppress(OSError):  # some file systems have no modes
-                    os.chmod(file.fileno() if unnamed else temporary, stat.S_IMODE(before.st_mode))
+                _copy_mode(before, file.fileno() if unnamed else temporary)
             yield file
             file.flush()
             if unnamed:

@@ -42,7 +42,7 @@ class LegacyReader:
         first = Skimmer(source).run() if trusted else self._next_pickle()
         if type(first) is not int or first != MAGIC_NUMBER:
             raise RuntimeError("Invalid magic number: the file is a plain pickle, not a checkpoint. Use pickle.load")
-        if (version := self._next_pickle()) != PROTOCOL_VERSION or type(version) is not int:
+        if type(version := self._next_pickle()) is not int or version != PROTOCOL_VERSION:
             raise damaged(f"its protocol version is not {PROTOCOL_VERSION}")
         self._next_pickle()
         start, skimmer = source.tell(), Skimmer(source)

@@ -42,13 +42,14 @@ class _Storages:
 
     def __call__(self, reference: Any) -> Any:
         match reference:
-            case tuple(("module", type() as cls, _, _)):
+            case tuple((str("module"), type() as cls, _, _)):
                 return cls  # the older format keeps a module's source beside its class
             case tuple((kind, type() as cls, key, location, count, *view)) if _is_count(count) and len(view) < 2:
                 # With encoding="bytes", the strings of Python 2 stay bytes.
                 kind, key, location = (x.decode("latin-1") if type(x) is bytes else x for x in (kind, key, location))
                 dtype = getattr(cls, "dtype", None)
-                if type(kind) is type(key) is type(location) is str and isinstance(dtype, dtypes.dtype):
+                named = type(kind) is type(key) is type(location) is str and kind == "storage"
+                if named and isinstance(dtype, dtypes.dtype):
                     storage = self._whole(key, dtype, count, location)
                     storage = storage if not view or view[0] is None else self._part(storage, dtype, view[0])
                     return TypedStorage(wrap_storage=storage, dtype=dtype)

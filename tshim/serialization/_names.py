@@ -60,13 +60,11 @@ def name_of(obj: Any) -> Name | None:
     if hasattr(obj, "overloads") and module == "tshim":
         homes = [home for home, binding in _BINDINGS.items() if hasattr(_operators(binding), name)]
         return ("torch" if hasattr(_operators("torch"), name) or not homes else homes[0]), name
-    if not _is_at(module, name, obj):
-        return None
     if home := _MOVED.get((module, name), _HOMES.get(module)):
-        return home, name
+        return (home, name) if _is_at(module, name, obj) else None
     public = ".".join(itertools.takewhile(lambda part: not part.startswith("_"), module.split(".")))
     package = next((package for package in _PACKAGES if module.startswith(package)), public)
-    if package not in _PACKAGES and not _is_at(package, name, obj):
+    if not _is_at(package, name, obj) and not (package in _PACKAGES and _is_at(module, name, obj)):
         return None
     return "torch" + package.removeprefix("tshim"), name
 

@@ -30,7 +30,7 @@ class _Renaming(pickle._Pickler):
 
     def save(self: Any, obj: Any, save_persistent_id: bool = True) -> None:
         if id(obj) in self.memo:
-            super().save(obj, save_persistent_id)
+            super().save(obj, save_persistent_id)  # type: ignore[misc]
         elif isinstance(obj, _NAMED) and (name := _names.name_of(obj)):
             self.write(pickle.GLOBAL + f"{name[0]}\n{name[1]}\n".encode())
             self.memoize(obj)
@@ -41,7 +41,7 @@ class _Renaming(pickle._Pickler):
         elif isinstance(obj, NamedResult):
             self.save_reduce(type(obj), (tuple(obj), {}), obj=obj)
         else:
-            super().save(obj, save_persistent_id)
+            super().save(obj, save_persistent_id)  # type: ignore[misc]
 
 
 @functools.cache

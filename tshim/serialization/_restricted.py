@@ -46,7 +46,7 @@ class RestrictedUnpickler(Machine):
 
     def _check_key(self, key: Any, depth: int = 0) -> None:
         self._spend(1 + key.bit_length() // 64 if type(key) is int else 1)
-        if isinstance(key, tuple):
+        if isinstance(key, (tuple, frozenset)):
             if depth > MAX_KEY_DEPTH:
                 raise _refuse(f"a key of a dict or set is nested more than {MAX_KEY_DEPTH} deep")
             for part in key:

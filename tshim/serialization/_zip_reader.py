@@ -52,6 +52,9 @@ class ZipReader:
             hint = " It looks like a NumPy .npz file." if records and records[0].filename.endswith(".npy") else ""
             raise RuntimeError(f"the file is a zip archive but no checkpoint: it has {names}, and no data.pkl.{hint}")
         size = self._source.size
+        # The table of contents is found from the end, so it would be that of the last archive in the file.
+        if min(record.header_offset for record in records) != self._source.start:
+            raise damaged("its table of contents starts elsewhere than it does. Were several saves written to it?")
         if sum(record.compress_size for record in records) > size:
             raise damaged(f"its records add up to more than its {size:,} bytes")
         if not trusted and (unpacked := sum(record.file_size for record in records)) > MAX_RATIO * size + MAX_EXTRA:
