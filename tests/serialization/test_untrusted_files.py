@@ -180,6 +180,12 @@ def test_wrong_files_are_named(weights_only, saved, loaded, rezipped):
             loaded(contents, weights_only=weights_only)
 
 
+def test_a_traced_model_is_sent_to_its_own_loader(loaded):
+    tshim.jit.save(tshim.jit.trace(nn.ReLU(), tshim.ones(1)), buffer := io.BytesIO())
+    with pytest.raises(RuntimeError, match="use torch.jit.load"):
+        loaded(buffer.getvalue())
+
+
 def test_a_buffer_that_was_not_rewound():
     tshim.save(1, buffer := io.BytesIO())
     with pytest.raises(EOFError, match=r"seek\(0\)"):

@@ -47,6 +47,8 @@ class ZipReader:
                 "the file is a TorchScript archive, written by torch.jit.save, and not a checkpoint. "
                 "Open it with torch.jit.load in PyTorch, and save its state_dict()"
             )
+        if records and records[0].filename == "manifest.json":
+            raise RuntimeError("the file is a saved model, not a checkpoint: use torch.jit.load or torch.export.load")
         if "data.pkl" not in self._records:
             names = ", ".join(repr(record.filename[:80]) for record in records[:3])
             hint = " It looks like a NumPy .npz file." if records and records[0].filename.endswith(".npy") else ""
