@@ -1,12 +1,14 @@
-"""`torch.ops.aten`: every operator and overload, called with its schema's own arguments."""
+"""`torch.ops`: every operator and overload by namespace, called with its schema's own arguments."""
 
-import enum
+import enum as _enum
 from typing import Any
 
-from tshim._registry.table import BY_BASE, Entry, entries
-from tshim._runtime import dispatch, overrides
+from tshim._registry import table as _table
+from tshim._registry.table import BY_BASE, Entry
+from tshim._runtime import dispatch as _dispatch
+from tshim._runtime import overrides as _overrides
 
-Tag = enum.Enum("Tag", sorted({tag for entry in entries() for tag in entry.tags}), module="tshim")  # type: ignore[misc]
+Tag = _enum.Enum("Tag", sorted({tag for entry in _table.entries() for tag in entry.tags}), module="tshim")  # type: ignore[misc]
 
 
 class OpOverload:
@@ -20,18 +22,18 @@ class OpOverload:
         self.tags = [Tag[tag] for tag in entry.tags]
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if (found := overrides.takers(args, kwargs)) is not None:
-            return overrides.hand_over(self, found, args, kwargs)
-        return _plain(self._entry, dispatch.function_of(self._entry)(*args, **kwargs))
+        if (found := _overrides.takers(args, kwargs)) is not None:
+            return _overrides.hand_over(self, found, args, kwargs)
+        return _plain(self._entry, _dispatch.function_of(self._entry)(*args, **kwargs))
 
     def name(self) -> str:
         return f"aten::{self._entry.name}"
 
     def __str__(self) -> str:
-        return f"aten.{self.__name__}"
+        return f"{self.namespace}.{self.__name__}"
 
     def __repr__(self) -> str:
-        return f"<OpOverload(op='aten.{self._entry.base}', overload='{self._overloadname}')>"
+        return f"<OpOverload(op='{self.overloadpacket}', overload='{self._overloadname}')>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return getattr, (self.overloadpacket, self._overloadname)
@@ -40,28 +42,30 @@ class OpOverload:
 class OpOverloadPacket:
     """All the overloads of one name. A call picks the first that fits."""
 
+    namespace = "aten"
+
     def __init__(self, base: str) -> None:
         self.__name__, self._entries = base, BY_BASE[base]
-        self._call = dispatch.function(base, self._entries, exact=True, public=False)
+        self._call = _dispatch.function(base, self._entries, exact=True, public=False)
         for entry in self._entries:
             setattr(self, entry.overload or "default", OpOverload(self, entry))
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if (found := overrides.takers(args, kwargs)) is not None:
-            return overrides.hand_over(self, found, args, kwargs)
+        if (found := _overrides.takers(args, kwargs)) is not None:
+            return _overrides.hand_over(self, found, args, kwargs)
         return _plain(self._entries[0], self._call(*args, **kwargs))
 
     def overloads(self) -> list[str]:
         return [entry.overload or "default" for entry in self._entries]
 
     def __str__(self) -> str:
-        return f"aten.{self.__name__}"
+        return f"{self.namespace}.{self.__name__}"
 
     def __repr__(self) -> str:
         return f"<OpOverloadPacket(op='{self}')>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return getattr, (aten, self.__name__)
+        return getattr, (globals()[self.namespace], self.__name__)
 
 
 def _plain(entry: Entry, result: Any) -> Any:
@@ -88,3 +92,29 @@ class _Namespace:
 
 
 aten = _Namespace()
+
+
+class _CustomNamespace:
+    """Holds the operators that `library` defines under one name."""
+
+    def __init__(self, name: str) -> None:
+        self.__name__ = name
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"'_OpNamespace' '{vars(self).get('__name__')}' object has no attribute '{name}'")
+
+    def __reduce__(self) -> str:
+        return self.__name__
+
+
+def load_library(path: str) -> None:
+    """Compiled extensions link against libtorch, so none can be loaded."""
+    raise OSError(f"Could not load this library: {path}. tshim cannot run extensions that were compiled for PyTorch.")
+
+
+def __getattr__(name: str) -> _CustomNamespace:
+    """As in PyTorch, every name is a namespace, which is empty until operators are defined in it."""
+    if name.startswith("__"):
+        raise AttributeError(f"module 'tshim.ops' has no attribute {name!r}")
+    namespace = globals()[name] = _CustomNamespace(name)
+    return namespace
