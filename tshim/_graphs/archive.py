@@ -39,7 +39,7 @@ def save(program: Program, file: Any, kind: str, extra_files: Mapping[str, str |
         )
     members: dict[str, Any] = {}
     names: dict[int, str] = {}
-    tensors = {}
+    tensors: dict[str, Any] = {}
     for path, table, key in tensor_places(program):
         if names.setdefault(id(table[key]), path) == path:
             members[f"tensors/{len(tensors)}"] = table[key]
@@ -48,6 +48,13 @@ def save(program: Program, file: Any, kind: str, extra_files: Mapping[str, str |
         name: [_add_graph(program, graphs, n, f"{name}.{n}", members) for n in range(len(graphs))]
         for name, graphs in program._methods.items()
     }
+    for name, (first, *_) in methods.items():
+        lowered = first["stablehlo"]
+        if lowered is None:
+            warnings.warn(f"`{name}` has no StableHLO, so only tshim can run it: {first['obstacle']}", stacklevel=3)
+        elif kind == "export" and lowered["narrowed_by"]:
+            shapes = [each["shape"] for each in lowered["inputs"]] + lowered["constraints"]
+            warnings.warn(f"The StableHLO takes only {shapes}, because: {lowered['narrowed_by']}", stacklevel=3)
     manifest = {"format": FORMAT, "version": VERSION, "kind": kind, "methods": methods, "tensors": tensors}
     members = {_MANIFEST: json.dumps(manifest | {"modules": _describe_modules(program, names)}, indent=1), **members}
     for name, content in (extra_files or {}).items():
@@ -102,9 +109,8 @@ def _add_graph(program: Program, graphs: list[Graph], n: int, stem: str, members
     entry: dict[str, Any] = {"graph": f"graphs/{stem}.json", "stablehlo": None}
     if any(graph.training or ()) and any(each.training and not any(each.training) for each in graphs):
         return entry | {"obstacle": "only the graph for eval() is lowered"}
-    content, facts = stablehlo.lower(graph, {path: program._tensor(path) for path in graph.state()})
+    content, facts = stablehlo.lower(graph, {path: program._tensor(path) for path in graph.state})
     if content is None:
-        warnings.warn(f"The archive has no StableHLO, so only tshim can run it: {facts['obstacle']}", stacklevel=5)
         return entry | facts
     members[f"stablehlo/{stem}"] = content
     return entry | {"stablehlo": {"file": f"stablehlo/{stem}", **facts}}
@@ -208,6 +214,6 @@ def _read(cls: type[P], archive: zipfile.ZipFile, manifest: dict[str, Any], plac
             replaced = [
                 path for node in every_node(graph.nodes) if node.op == "return" for path in node.args["replaced"]
             ]
-            for path in (*graph.state(), *replaced):
+            for path in (*graph.state, *replaced):
                 program._tensor(path)  # so that a graph can name nothing but the tensors of the archive
     return program

@@ -5,13 +5,14 @@ from __future__ import annotations
 import collections
 import contextlib
 import inspect
+import itertools
 import random
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tshim._core.device import CPU
+from tshim._core.device import CPU, device
 from tshim._core.state import state
 from tshim._core.tensor import Tensor
 from tshim._graphs import hooks, structures
@@ -25,6 +26,8 @@ from tshim.nn import Module
 from tshim.nn.uninitialized import is_lazy
 
 _SIMPLE = (type(None), bool, int, float, str)
+# How many times, at most, code is run with a decision forced the other way.
+_EXTRA_PATHS = 32
 
 
 class Example(NamedTuple):
@@ -39,6 +42,12 @@ def tensor_places(root: Module) -> Iterator[tuple[str, dict[str, Any], str]]:
             for name, value in list(table.items()):
                 if isinstance(value, Tensor):
                     yield f"{prefix}.{name}" if prefix else name, table, name
+
+
+def home(root: Module, inputs: Iterable[Any]) -> device:
+    """The device that a model is on: that of its first parameter, or else of its first input."""
+    tensors = itertools.chain(root.parameters(), (each for each in inputs if isinstance(each, Tensor)))
+    return next((tensor.device for tensor in tensors), CPU)
 
 
 def signature_of(function: Any) -> tuple[list[str], dict[str, Any]]:
@@ -57,32 +66,38 @@ def positional_names(function: Any, count: int) -> list[str]:
 
 
 class Capture:
-    """Makes the graphs of one module, which share its constants. Call `graph.tidy` on each once it is complete."""
+    """Makes the graphs of one module, which share its constants. Call `graph.tidy` on each once it is complete.
 
-    def __init__(self, root: Module, live_numbers: bool = False) -> None:
-        self.root, self.live_numbers = root, live_numbers
+    For `scripted` code, numbers among the arguments are inputs too, and both sides of Python's branches are recorded.
+    """
+
+    def __init__(self, root: Module, scripted: bool = False) -> None:
+        self.root, self.scripted = root, scripted
         self.constants = Constants(taken=dir(root))
         # What the code did that no graph repeats, and tensors whose sharing of memory no archive keeps.
         self.effects: dict[str, None] = {}
         self.shared_writes: list[str] = []
 
     def record(
-        self, function: Callable[..., Any], example: Example, before: Callable[[dict[str, Any]], None] | None = None
-    ) -> Graph:
-        """The path that the example takes. `before` gets the inputs by name, and may ask questions to make guards."""
-        return self._path(function, example, Recorder(self.constants), before)
+        self,
+        function: Callable[..., Any],
+        examples: Sequence[Example],
+        before: Callable[[dict[str, Any]], None] | None = None,
+    ) -> list[Graph]:
+        """A graph for each structure of arguments, with the paths that the examples take, and others by force.
 
-    def explore(self, function: Callable[..., Any], examples: Sequence[Example], budget: int) -> list[Graph]:
-        """A graph for each structure of arguments, with the paths that the examples take and up to `budget` others."""
+        `before` gets the inputs by name, and may ask questions of them to make guards.
+        """
+        budget = _EXTRA_PATHS
         graphs: list[Graph] = []
         pending: collections.deque[Any] = collections.deque((example, (), None) for example in examples)
         while pending:
             example, forced, limit = pending.popleft()
             if forced and (budget := budget - 1) < 0:
                 break
-            recorder = Recorder(self.constants, forced, limit)
+            recorder = Recorder(self.constants, self.scripted, forced, limit)
             try:
-                path = self._path(function, example, recorder)
+                path = self._path(function, example, recorder, before)
             except Exception:
                 if not forced:
                     raise
@@ -96,7 +111,7 @@ class Capture:
             pending += [(example, (*taken[:n], not taken[n]), limit) for n in range(len(forced), len(taken))]
         return graphs
 
-    def _path(self, function: Callable[..., Any], example: Example, recorder: Recorder, before: Any = None) -> Graph:
+    def _path(self, function: Callable[..., Any], example: Example, recorder: Recorder, before: Any) -> Graph:
         places = [(path, table, name, table[name]) for path, table, name in tensor_places(self.root)]
         if any(is_lazy(tensor) for *_, tensor in places):
             raise NotRecordable("the model has parameters that are not initialised yet: call it once first")
@@ -109,7 +124,7 @@ class Capture:
             if isinstance(value, Tensor):
                 inputs.append(Input(path, value.dtype, list(value.shape), [None] * value.ndim))
                 live[path] = recorder.name(value.detach().clone(), Ref(path))
-            elif self.live_numbers and type(value) in (int, float):
+            elif self.scripted and type(value) in (int, float):
                 inputs.append(Input(path, None, value))
                 live[path] = Number(recorder, Ref(path), value)
             else:
@@ -123,8 +138,7 @@ class Capture:
                 name: structures.build(arguments[name], lambda v: live[v.name] if type(v) is Ref else v)
                 for name in (*given, *(name for name in defaults if name in live))
             }
-            tensors = [*(tensor for *_, tensor in places), *(v for v in live.values() if isinstance(v, Tensor))]
-            place = tensors[0].device if tensors else CPU
+            place = home(self.root, live.values())
             for path, _, _, tensor in places:
                 recorder.borrow(tensor, path)
             args = [passed.pop(name) for name in positional[: len(example.args)]]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -96,8 +97,9 @@ class Graph:
     # The `training` flags of the modules, if the graph holds for no others.
     training: list[bool] | None = None
 
+    @functools.cached_property
     def state(self) -> list[str]:
-        """The paths of the module's tensors that any node reads."""
+        """The paths of the module's tensors that any node reads. Ask only once the graph is complete."""
         names = (ref.name for node in every_node(self.nodes) for ref in refs_in(list(node.args.values())))
         return list(dict.fromkeys(name[1:] for name in names if name.startswith("@")))
 
@@ -160,7 +162,7 @@ def tidy(nodes: list[Node]) -> set[str]:
     live: set[str] = set()
     kept = []
     for node in reversed(nodes):
-        if node.op.startswith(("query.", "number.", "getitem")) and node.name not in live:
+        if node.op.startswith(("query.", "number.", "getitem", "aten.item.")) and node.name not in live:
             continue
         used = {ref.name for ref in refs_in(list(node.args.values()))} | tidy(node.otherwise or [])
         node.frees = tuple((used | {node.name}) - live)

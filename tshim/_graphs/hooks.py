@@ -165,18 +165,28 @@ def _measured(r: Recorder, tensor: Tensor) -> None:
         int(size)
 
 
-def _watched(slot: Any, on_use: Callable[[Recorder, Tensor], None], notes_new: bool = False) -> property:
+def _check_thread(tensor: Tensor) -> None:
+    """Another thread's operators are not recorded, so their results would pass for constants."""
+    for recorder, thread in list(_active):
+        known = recorder.known.get(id(tensor))
+        if known is not None and thread != threading.get_ident() and not known[1].name.startswith("@"):
+            recorder.failure = recorder.failure or "the model cannot be recorded: it computes in another thread"
+
+
+def _watched(slot: Any, on_use: Callable[[Recorder, Tensor], None], is_memory: bool = False) -> property:
     def get(tensor: Tensor) -> Any:
         recorder = local.recorder
         if recorder is not None and id(tensor) in recorder.known:
             on_use(recorder, tensor)
+        elif recorder is None and is_memory:
+            _check_thread(tensor)
         return slot.__get__(tensor)
 
     def put(tensor: Tensor, value: Any) -> None:
         recorder = local.recorder
         if recorder is not None and id(tensor) in recorder.known:
             _reached(recorder, tensor)
-        if recorder is not None and notes_new:
+        if recorder is not None and is_memory:
             recorder.literals[id(tensor)] = tensor
         slot.__set__(tensor, value)
 
@@ -203,30 +213,32 @@ def _replacements() -> Iterator[tuple[Any, str, Any]]:
     ]
     for owner, name, hook in hooks:
         yield owner, name, _hooked(inspect.getattr_static(owner, name), hook)
-    yield Tensor, "_storage", _watched(vars(Tensor)["_storage"], _reached, notes_new=True)
+    yield Tensor, "_storage", _watched(vars(Tensor)["_storage"], _reached, is_memory=True)
     yield Tensor, "_edge", _watched(vars(Tensor)["_edge"], _reached)
     yield Tensor, "_spec", _watched(vars(Tensor)["_spec"], _measured)
 
 
 _lock = threading.Lock()
 _originals: list[tuple[Any, str, Any]] = []
-_RECORDING = "recording"
+_active: list[tuple[Recorder, int]] = []
 
 
 @contextlib.contextmanager
 def recording(recorder: Recorder) -> Iterator[None]:
     """Tell `recorder` what this thread does with tensors."""
     with _lock:
-        if _RECORDING not in INTERCEPTS:
+        if not _active:
             for owner, name, replacement in list(_replacements()):
                 _originals.append((owner, name, vars(owner)[name]))
                 setattr(owner, name, replacement)
-        INTERCEPTS.append(_RECORDING)
+        _active.append((recorder, threading.get_ident()))
+        INTERCEPTS.append("recording")
     try:
         with using(recorder):
             yield
     finally:
         with _lock:
-            INTERCEPTS.remove(_RECORDING)
-            while _RECORDING not in INTERCEPTS and _originals:
+            INTERCEPTS.remove("recording")
+            _active.remove((recorder, threading.get_ident()))
+            while _originals and not _active:
                 setattr(*_originals.pop())

@@ -7,10 +7,9 @@ import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from tshim._core.device import CPU
 from tshim._core.tensor import Tensor
 from tshim._graphs import replay, structures
-from tshim._graphs.capture import Capture
+from tshim._graphs.capture import Capture, home
 from tshim._graphs.graph import Graph, NotCovered, every_node, tidy
 from tshim.nn import Module
 
@@ -27,7 +26,7 @@ class Program(Module):
 
     def __init__(self, original_name: str) -> None:
         super().__init__()
-        vars(self).update(original_name=original_name, _settings={}, _methods={}, _reads={}, _shared_writes=[])
+        vars(self).update(original_name=original_name, _settings={}, _methods={}, _shared_writes=[])
 
     def _get_name(self) -> str:
         return str(self.original_name)
@@ -72,18 +71,13 @@ class Program(Module):
 
     def _run(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         graph, values = self._select(name, args, kwargs)
-        tensors = self._state_for(name, graph)
-        first = next((each for each in (*tensors.values(), *values.values()) if isinstance(each, Tensor)), None)
-        result, replaced = replay.run(graph, values | tensors, CPU if first is None else first.device)
+        result, replaced = replay.run(graph, values | self._state_for(graph), home(self, values.values()))
         for path, tensor in replaced.items():
             setattr(*self._place(path), tensor)
         return structures.build(result, lambda leaf: leaf)
 
-    def _state_for(self, name: str, graph: Graph) -> dict[str, Tensor]:
-        key = name, next(n for n, each in enumerate(self._methods[name]) if each is graph)
-        if key not in self._reads:
-            self._reads[key] = graph.state()
-        return {f"@{path}": self._tensor(path) for path in self._reads[key]}
+    def _state_for(self, graph: Graph) -> dict[str, Tensor]:
+        return {f"@{path}": self._tensor(path) for path in graph.state}
 
     def _place(self, path: str) -> tuple[Module, str]:
         *parents, name = path.split(".")
@@ -104,7 +98,7 @@ def assemble(cls: type[P], capture: Capture, methods: dict[str, list[Graph]], na
     used: set[str] = set()
     for graph in (graph for graphs in methods.values() for graph in graphs):
         tidy(graph.nodes)
-        used.update(graph.state(), *(n.args["replaced"] for n in every_node(graph.nodes) if n.op == "return"))
+        used.update(graph.state, *(n.args["replaced"] for n in every_node(graph.nodes) if n.op == "return"))
     made: dict[int, P] = {}
 
     def copy(module: Module, prefix: str) -> P:
@@ -118,7 +112,7 @@ def assemble(cls: type[P], capture: Capture, methods: dict[str, list[Graph]], na
             for key, value in vars(module).items():
                 if isinstance(value, Tensor) and prefix + key in used:
                     _keep(twin, key, value)
-                elif is_setting(value) and not key.startswith("_") and not hasattr(twin, key):
+                elif is_setting(value) and not key.startswith("_") and key not in vars(twin) and not hasattr(cls, key):
                     twin._settings[key] = value
             for key, child in module._modules.items():
                 twin._modules[key] = None if child is None else copy(child, f"{prefix}{key}.")

@@ -21,6 +21,7 @@ from tshim._registry.table import Entry
 from tshim._runtime import dispatch, errors
 
 _PLUMBING = tuple(errors.PACKAGE + name for name in ("_graphs", "_runtime", "_tensor"))
+_CONTROL_FLOW = errors.PACKAGE + "_higher_order_ops.py"
 
 
 class _Local(threading.local):
@@ -78,10 +79,16 @@ class _Kept:
 
 
 class Recorder:
-    """One path through the code. `forced` gives the outcomes of the user's first branches, whatever they really are."""
+    """One path through the code. `forced` gives the outcomes of its first decisions, whatever they really are.
 
-    def __init__(self, constants: Constants, forced: Sequence[bool] = (), limit: int | None = None) -> None:
+    The decisions are those of `cond` and `while_loop` and, with `every_branch`, those of the user's own code.
+    """
+
+    def __init__(
+        self, constants: Constants, every_branch: bool = False, forced: Sequence[bool] = (), limit: int | None = None
+    ) -> None:
         self.constants, self.forced, self.limit = constants, forced, limit
+        self.deciders = (_CONTROL_FLOW, "") if every_branch else (_CONTROL_FLOW,)
         self.nodes: list[Node] = []
         self.decisions: list[bool] = []
         self.open = True
@@ -145,7 +152,7 @@ class Recorder:
 
     def decide(self, ref: Ref, outcome: bool) -> bool:
         """Guard a truth value, on which the user's code may branch."""
-        if ref not in self._guarded and _source()[1]:
+        if ref not in self._guarded and _source()[1] in self.deciders:
             position = len(self.decisions)
             outcome = self.forced[position] if position < len(self.forced) else outcome
             self.decisions.append(outcome)
@@ -170,7 +177,7 @@ class Recorder:
             redirect = overloads._lookup(args, kwargs)[0].redirect
             found = _match(overloads, args, kwargs) if redirect is None or kwargs.get("out") is not None else None
         # A redirect makes the call again, without `requires_grad=` or with numbers for the tensors that stand for them.
-        return redirect(args, dict(kwargs)) if found is None and redirect is not None else self.call(*found)
+        return self.call(*found) if found is not None else redirect(args, dict(kwargs))  # type: ignore[misc]
 
     def call(self, entry: Entry, args: dict[str, Any]) -> Any:
         recorded = {name: map_leaves(value, self.argument) for name, value in args.items()}
@@ -253,11 +260,12 @@ def _match(overloads: dispatch.Overloads, args: Sequence[Any], kwargs: dict[str,
     return found.entry, given
 
 
-def _source() -> tuple[str, bool]:
-    """The user's line that is running, and whether it asks itself, and not through a layer or function of tshim's."""
+def _source() -> tuple[str, str]:
+    """The user's line that is running, and the public file of tshim's through which it got here, if any."""
     frame: Any = sys._getframe()
-    direct = True
+    through = ""
     while frame.f_back is not None and frame.f_code.co_filename.startswith(errors.PACKAGE):
-        direct &= frame.f_code.co_filename.startswith(_PLUMBING)
+        if not (through or frame.f_code.co_filename.startswith(_PLUMBING)):
+            through = frame.f_code.co_filename
         frame = frame.f_back
-    return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}", direct
+    return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}", through

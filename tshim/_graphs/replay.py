@@ -105,8 +105,16 @@ def bind(graph: Graph, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[s
     return found
 
 
+def step(node: Node, args: dict[str, Any]) -> Any:
+    function = function_for(node.op)
+    if not node.autocast and not (node.no_grad and state.grad_enabled):
+        return function(**args)
+    with autocast.using(node.autocast or state.autocast), no_grad() if node.no_grad else contextlib.nullcontext():
+        return function(**args)
+
+
 def run(
-    graph: Graph, values: dict[str, Any], place: device, inspect: Callable[[Node, dict[str, Any]], None] | None = None
+    graph: Graph, values: dict[str, Any], place: device, perform: Callable[[Node, dict[str, Any]], Any] = step
 ) -> tuple[Any, dict[str, Tensor]]:
     """The template of the result with real leaves, and the module's tensors that are to be replaced.
 
@@ -121,12 +129,10 @@ def run(
         while True:
             node = next(nodes)
             args = {name: map_leaves(value, leaf) for name, value in node.args.items()}
-            if inspect is not None:
-                inspect(node, args)
             if node.op == "return":
                 return args["value"], dict(zip(args["replaced"], args["replacements"], strict=True))
             if node.op != "guard":
-                values[node.name] = _step(node, args)
+                values[node.name] = perform(node, args)
             elif not _holds(args["value"], args["equals"]):
                 if node.otherwise is None:
                     raise NotCovered(_complaint(graph, node, args["value"]))
@@ -138,14 +144,6 @@ def run(
 
 def _holds(value: Any, expected: Any) -> bool:
     return _equal(value, expected) or (value != value and expected != expected)
-
-
-def _step(node: Node, args: dict[str, Any]) -> Any:
-    function = function_for(node.op)
-    if not node.autocast and not (node.no_grad and state.grad_enabled):
-        return function(**args)
-    with autocast.using(node.autocast or state.autocast), no_grad() if node.no_grad else contextlib.nullcontext():
-        return function(**args)
 
 
 def _complaint(graph: Graph, guard: Node, found: Any) -> str:

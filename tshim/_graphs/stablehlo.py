@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -18,20 +20,27 @@ from tshim._core.tensor import Tensor, wrap
 from tshim._graphs import replay
 from tshim._graphs.graph import Graph, Node, map_leaves
 from tshim._registry import aten
-from tshim._runtime.capture.pure import as_pure
+from tshim._runtime import memory
+from tshim._runtime.capture.pure import as_pure, poisoned
 
 Shapes = tuple[tuple[str, ...], ...]
+
+_IMPURE, _TEST = "the function is not pure", "aten.is_nonzero.default"
+# Each path is a whole copy of the model. An input that takes a later one gets `ok` false.
+_PATHS = 8
+_SYMBOL = re.compile(r"[^\W\d]\w*")
 
 
 def lower(graph: Graph, weights: Mapping[str, Tensor]) -> tuple[bytes | None, dict[str, Any]]:
     """The serialised program with as many symbolic sizes as can be proved right, and a description or the obstacle."""
-    obstacle = ""
+    first = obstacle = ""
     for shapes, constraints in dict.fromkeys(_attempts(graph)):
         try:
             exported = _export(graph, weights, shapes, constraints)
         except Exception as error:
             # Too free a size can fail anywhere: in a guard, in an operator's checks or in JAX.
             obstacle = str(error).strip().partition("\n")[0]
+            first = first or obstacle
             if obstacle.startswith(_IMPURE):
                 return None, {"obstacle": obstacle.replace(_IMPURE, "the model is no pure function of arrays")}
             continue
@@ -41,12 +50,15 @@ def lower(graph: Graph, weights: Mapping[str, Tensor]) -> tuple[bytes | None, di
             for each, shape in zip(tensors, shapes, strict=True)
         ]
         numbers = {each.name: each.example for each in graph.inputs if each.dtype is None}
-        facts = {"weights": list(weights), "inputs": inputs, "constraints": list(constraints), "numbers": numbers}
+        facts: dict[str, Any] = {
+            "weights": list(weights),
+            "inputs": inputs,
+            "constraints": list(constraints),
+            "numbers": numbers,
+        }
+        facts["narrowed_by"] = first or None
         return bytes(exported.serialize()), {**facts, "jax": jax.__version__, "platforms": list(exported.platforms)}
     return None, {"obstacle": obstacle}
-
-
-_IMPURE = "the function is not pure"
 
 
 def _attempts(graph: Graph) -> Iterator[tuple[Shapes, tuple[str, ...]]]:
@@ -58,28 +70,31 @@ def _attempts(graph: Graph) -> Iterator[tuple[Shapes, tuple[str, ...]]]:
     for symbols, floors in (
         (everything, {}),
         (everything, dict.fromkeys(everything, 2)),
+        (everything, {symbol: min(seen.get(symbol, 1), 8) for symbol in everything - leading}),
         (everything, {symbol: seen.get(symbol, 1) for symbol in everything - leading}),
         (leading, {}),
         (leading, dict.fromkeys(leading, 2)),
         (set(), {}),
     ):
-        shapes = tuple(
-            tuple(
-                free if free and _symbols(free) <= symbols else str(size)
-                for free, size in zip(each.free, each.example, strict=True)
-            )
-            for each in tensors
-        )
-        constraints = []
+        spelt, constraints = {}, []
         for symbol in sorted(symbols):
             low, high = graph.ranges[symbol]
-            low = max(low, floors.get(symbol, 1))
-            constraints += [f"{symbol} >= {low}"] * (low > 1) + [f"{symbol} <= {high}"] * (high is not None)
+            # JAX proves far more about `n + 7` than about an `n` that is constrained to be at least 8.
+            shift = max(floors[symbol], low) - 1 if floors.get(symbol, 1) > 2 else 0
+            spelt[symbol], low = f"({symbol} + {shift})" if shift else symbol, max(low, floors.get(symbol, 1)) - shift
+            constraints += [f"{symbol} >= {low}"] * (low > 1) + (
+                [] if high is None else [f"{symbol} <= {high - shift}"]
+            )
+        shapes = tuple(tuple(map(_spelling, each.free, each.example, itertools.repeat(spelt))) for each in tensors)
         yield shapes, tuple(constraints)
 
 
 def _symbols(expression: str | None) -> set[str]:
-    return set(re.findall(r"[^\W\d]\w*", expression or ""))
+    return set(_SYMBOL.findall(expression or ""))
+
+
+def _spelling(free: str | None, size: int, spelt: dict[str, str]) -> str:
+    return _SYMBOL.sub(lambda found: spelt[found[0]], free) if free and _symbols(free) <= spelt.keys() else str(size)
 
 
 def _check_squeeze(node: Node, args: dict[str, Any]) -> None:
@@ -91,33 +106,63 @@ def _check_squeeze(node: Node, args: dict[str, Any]) -> None:
                 raise RuntimeError("a dimension that is squeezed may be 1")
 
 
+def _outcomes(nodes: list[Node], tests: frozenset[str], before: tuple[bool, ...]) -> Iterator[tuple[bool, ...]]:
+    """For each path through the nodes, the truth values that it takes the tensors which Python tested to have."""
+    others: list[tuple[bool, ...]] = []
+    for node in nodes:
+        tests |= {node.name} if node.op == _TEST else set()
+        if node.otherwise:
+            others += _outcomes(node.otherwise, tests, before)
+        if node.op == "guard" and node.args["value"].name in tests:
+            before += (node.args["equals"],)
+    yield from (before, *others)
+
+
+def _run_path(graph: Graph, tensors: dict[str, Tensor], outcomes: tuple[bool, ...]) -> dict[str, Any]:
+    """Inside a trace: the results along one path, and whether the values really take that path."""
+    pending, taken = list(outcomes), [jnp.asarray(True)]
+
+    def perform(node: Node, args: dict[str, Any]) -> Any:
+        if node.op == _TEST:
+            taken.append((memory.traced_value(args["self"]).reshape(()) != 0) == pending[0])
+            return pending.pop(0)
+        _check_squeeze(node, args)
+        return replay.step(node, args)
+
+    before = {name: tensor._storage.data for name, tensor in tensors.items()}
+    numbers = {each.name: each.example for each in graph.inputs if each.dtype is None}
+    result, replaced = replay.run(graph, tensors | numbers, CPU, perform)
+    leaves: list[Any] = []
+    map_leaves(result, leaves.append)
+    outputs = [each if isinstance(each, Tensor) else aten.full((), each) for each in leaves if _is_numeric(each)]
+    changed = {name: tensor for name, tensor in tensors.items() if tensor._storage.data is not before[name]}
+    return {
+        "outputs": outputs,
+        "weights": {name[1:]: tensor for name, tensor in changed.items() if name[0] == "@"} | replaced,
+        "inputs": {name: tensor for name, tensor in changed.items() if name[0] != "@"},
+        "ok": wrap(jnp.stack([*taken, *map(jnp.all, state.trace.checks)]).all(), spec_of(dtypes.bool, CPU, ())),
+    }
+
+
 def _export(graph: Graph, weights: Mapping[str, Tensor], shapes: Shapes, constraints: tuple[str, ...]) -> Any:
     inputs = [each for each in graph.inputs if each.dtype is not None]
-    paths = list(weights)
-    names = [*(f"@{path}" for path in paths), *(each.name for each in inputs)]
+    names = [*(f"@{path}" for path in weights), *(each.name for each in inputs)]
     # A weight keeps its order in memory, on which `view` can depend.
-    orders = [weights[path]._spec.packed().strides for path in paths]
+    orders = [*(each._spec.packed().strides for each in weights.values()), *[None] * len(inputs)]
+    paths = list(dict.fromkeys(_outcomes(graph.nodes, frozenset(), ())))[:_PATHS]
 
-    def run(*given: Tensor) -> Any:
-        placed = [_in_order(tensor, strides) for tensor, strides in zip(given, orders, strict=False)]
-        tensors = dict(zip(names, [*placed, *given[len(placed) :]], strict=True))
-        before = {name: tensor._storage.data for name, tensor in tensors.items()}
-        numbers = {each.name: each.example for each in graph.inputs if each.dtype is None}
-        result, replaced = replay.run(graph, tensors | numbers, CPU, _check_squeeze)
-        leaves: list[Any] = []
-        map_leaves(result, leaves.append)
-        outputs = [each if isinstance(each, Tensor) else aten.full((), each) for each in leaves if _is_numeric(each)]
-        changed = {name: tensor for name, tensor in tensors.items() if tensor._storage.data is not before[name]}
-        ok = jnp.all(jnp.asarray([jnp.all(check) for check in state.trace.checks], bool))
-        return {
-            "outputs": outputs,
-            "weights": {name[1:]: tensor for name, tensor in changed.items() if name[0] == "@"} | replaced,
-            "inputs": {name: tensor for name, tensor in changed.items() if name[0] != "@"},
-            "ok": wrap(ok, spec_of(dtypes.bool, CPU, ())),
-        }
+    def along(outcomes: tuple[bool, ...], *given: Tensor) -> Any:
+        return _run_path(graph, dict(zip(names, map(_writable, given, orders), strict=True)), outcomes)
 
-    def model(weights: dict[str, jax.Array], *arrays: jax.Array) -> Any:
-        return as_pure(run)(*(weights[path] for path in paths), *arrays)
+    def first_that_holds(remaining: list[tuple[bool, ...]], arrays: list[jax.Array]) -> Any:
+        found = as_pure(functools.partial(along, remaining[0]))(*arrays)
+        if len(remaining) > 1:
+            return jax.lax.cond(found["ok"], lambda: found, lambda: first_that_holds(remaining[1:], arrays))
+        leaves, structure = jax.tree.flatten(found)
+        return jax.tree.unflatten(structure, poisoned(leaves, found["ok"])) if remaining[0] else found
+
+    def model(held: dict[str, jax.Array], *arrays: jax.Array) -> Any:
+        return first_that_holds(paths, [*(held[path] for path in weights), *arrays])
 
     scope = jax.export.SymbolicScope(constraints)
     with jax.enable_x64(True), jax.default_matmul_precision("highest"):
@@ -129,10 +174,8 @@ def _export(graph: Graph, weights: Mapping[str, Tensor], shapes: Shapes, constra
         return jax.export.export(jax.jit(model))(held, *passed)
 
 
-def _in_order(tensor: Tensor, strides: tuple[int, ...]) -> Tensor:
-    if tensor.stride() == strides:
-        return tensor
-    return aten._copy_as(tensor, tensor.shape, strides, dtype=tensor.dtype, device=CPU)
+def _writable(tensor: Tensor, strides: tuple[int, ...] | None) -> Tensor:
+    return aten._copy_as(tensor, tensor.shape, strides or tensor.stride(), dtype=tensor.dtype, device=CPU)
 
 
 def _is_numeric(leaf: Any) -> bool:

@@ -73,7 +73,7 @@ def build(value: Any, change: Callable[[Any], Any]) -> Any:
         return items if kind == "list" else Size(items) if kind == "size" else tuple(items)
     if kind == "namedtuple":
         return (value.cls or _namedtuple(value.name, tuple(value.keys)))(*items)
-    cls = value.cls or pytree.SERIALIZED_TYPE_TO_PYTHON_TYPE.get(value.name)
+    cls = value.cls or pytree.SERIALIZED_TYPE_TO_PYTHON_TYPE.get(value.name or "")
     if kind == "registered" and cls in pytree.SUPPORTED_NODES:
         return pytree.SUPPORTED_NODES[cls].unflatten_fn(items, value.context)
     return (collections.OrderedDict if kind == "ordered_dict" else dict)(zip(value.keys, items, strict=True))

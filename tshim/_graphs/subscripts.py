@@ -65,7 +65,7 @@ def put(tensor: Tensor, index: Any, value: Any) -> None:
         if not isinstance(value, (int, float, complex, np.number, np.bool_)):
             raise TypeError(f"can't assign a {type(value).__name__} to a {tensor.type()}")
         if not indices:
-            view.fill_(value)
+            aten.fill_(view, value)
             return
         value = aten.scalar_tensor(value, dtype=tensor.dtype, device=tensor.device)
     used = [each for each in indices if each is not None]

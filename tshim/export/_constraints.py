@@ -75,7 +75,7 @@ def check_free(program: Program, graph: Graph, symbol: str, places: list[tuple[s
         for name, dim, step in places:
             shapes[name][dim] += change * step
         values = {each.name: aten.empty(shapes[each.name], dtype=each.dtype, device=META) for each in graph.inputs}
-        for key, tensor in program._state_for("forward", graph).items():
+        for key, tensor in program._state_for(graph).items():
             values[key] = aten.empty_like(tensor, device=META)
         try:
             with no_grad():

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from tshim._core.state import state
 from tshim._core.tensor import Tensor
 from tshim._graphs import archive
 from tshim._graphs.capture import Capture, Example, positional_names
@@ -113,7 +114,11 @@ def export(
     example = Example(args, dict(kwargs or {}))
     arguments = dict(zip(positional_names(mod, len(args)), args, strict=False)) | example.kwargs
     shapes, capture = declared(arguments, dynamic_shapes), Capture(mod)
-    graph = capture.record(mod, example, functools.partial(_constraints.impose, shapes))
+    outer, state.exporting = getattr(state, "exporting", False), True
+    try:
+        (graph,) = capture.record(mod, [example], functools.partial(_constraints.impose, shapes))
+    finally:
+        state.exporting = outer
     for effect in capture.effects:
         warnings.warn(f"The module {effect}, which the exported program will not do again.", stacklevel=2)
     program = assemble(ExportedModule, capture, {"forward": [graph]})

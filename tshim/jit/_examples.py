@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -57,9 +58,11 @@ class Examples:
         if TRACES or local.busy or "recording" in INTERCEPTS:
             return method(owner, *args, **kwargs)
         call = key = None
-        if len(self.seen.get(name, ())) < _SIGNATURES:
-            key = repr(structures.template((args, kwargs), _key))
-            call = None if key in self.seen.get(name, ()) else structures.transform((args, kwargs), _kept)
+        # A container that cannot be copied must not stop the call. Saving then asks for an example.
+        with contextlib.suppress(Exception):
+            if len(self.seen.get(name, ())) < _SIGNATURES:
+                key = repr(structures.template((args, kwargs), _key))
+                call = None if key in self.seen.get(name, ()) else structures.transform((args, kwargs), _kept)
         local.busy = True
         try:
             result = method(owner, *args, **kwargs)

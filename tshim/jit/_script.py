@@ -6,6 +6,7 @@ import functools
 import inspect
 import io
 from collections.abc import Callable
+from copy import deepcopy
 from typing import Any
 
 import tshim
@@ -24,19 +25,17 @@ class _Saveable:
         self.save(buffer := io.BytesIO(), _extra_files)
         return buffer.getvalue()
 
-    @property
-    def graph(self) -> Any:
-        """The graph of ATen calls that `save` would write first. Print it to read it."""
+    def __getattr__(self, name: str) -> Any:
+        """`graph` is the first graph that `save` would write, and `code` its text, unless the model has its own."""
+        try:
+            return super().__getattr__(name)  # type: ignore[misc]
+        except AttributeError:
+            if name not in ("graph", "inlined_graph", "code"):
+                raise AttributeError(f"'{type(self).__name__}' object has no attribute {name!r}") from None
         from tshim.jit._serialization import program_of
 
-        return program_of(self)._methods["forward"][0]
-
-    inlined_graph = graph
-
-    @property
-    def code(self) -> str:
-        """The graph as text."""
-        return str(self.graph)
+        graph = program_of(self)._methods["forward"][0]
+        return str(graph) if name == "code" else graph
 
 
 def _noting(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
@@ -80,25 +79,23 @@ class RecursiveScriptModule(ScriptModule):
 
 
 @functools.cache
-def _scripted_class(cls: type[Module]) -> type[RecursiveScriptModule]:
+def _scripted_class(cls: Any) -> Any:
     def refuse(self: Any, protocol: Any) -> Any:
         raise RuntimeError("a scripted module cannot be pickled: use torch.jit.save")
 
     def copy(self: Any, memo: dict[int, Any]) -> Any:
-        from copy import deepcopy
-
         twin = memo[id(self)] = object.__new__(type(self))
         vars(twin).update(deepcopy(vars(self), memo))
         return twin
 
-    # The model's own members come first, so that it may have a `code` or a `save` of its own.
     members = {"__init__": cls.__init__, "__reduce_ex__": refuse, "__deepcopy__": copy, "original_name": cls.__name__}
     members["__call__"] = _noting("forward", cls.__call__)
+    # The model's class comes first, so that it may have a `save` of its own.
     bases = (RecursiveScriptModule,) if cls is Module else (cls, RecursiveScriptModule)
     return type(cls)(cls.__name__, bases, members)
 
 
-def twin_of(module: Module, made: dict[int, Module]) -> Any:
+def twin_of(module: Any, made: dict[int, Module]) -> Any:
     """A scripted module with attributes and modes of its own, and the tensors of `module`."""
     if id(module) not in made:
         cls = type(module) if isinstance(module, ScriptModule) else _scripted_class(type(module))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import os
 from collections.abc import Iterator
 from typing import Any
@@ -16,9 +17,6 @@ from tshim.jit import _inference
 from tshim.jit._script import RecursiveScriptModule, ScriptFunction, ScriptModule, exported_methods
 from tshim.nn import Module
 from tshim.nn.modules.module import _forward_unimplemented
-
-# How many times the code is run with a branch forced the other way, for each method and mode.
-_EXTRA_PATHS = 32
 
 
 class LoadedModule(Program, RecursiveScriptModule):
@@ -49,7 +47,7 @@ def _graphs(capture: Capture, function: Any, examples: list[Example]) -> list[Gr
         effects = dict(capture.effects)
         try:
             with _in_modes(capture.root, list(mode)):
-                found[mode] = capture.explore(function, examples, _EXTRA_PATHS)
+                found[mode] = capture.record(function, examples)
             if capture.effects:
                 raise NotRecordable(
                     f"the scripted code {' and '.join(capture.effects)}, which a saved model cannot do. Keep such "
@@ -102,15 +100,15 @@ def program_of(m: Any) -> Program:
         return function
     root = function if isinstance(function, Module) else Module()
     name = getattr(m, "original_name", type(m).__name__) if root is m else m.name
-    capture, methods = Capture(root, live_numbers=True), {}
+    capture, methods = Capture(root, scripted=True), {}
     names = exported_methods(type(root))
-    if root is not m or getattr(type(m).forward, "__wrapped__", None) is not _forward_unimplemented or not names:
+    if root is not m or inspect.unwrap(type(m).forward) is not _forward_unimplemented or not names:
         names = list(dict.fromkeys(["forward", *names]))
     for method in names:
         examples = [Example(*call) for call in vars(m)["_examples"].calls(method)] if "_examples" in vars(m) else []
         target = function if method == "forward" else getattr(m, method)
         if not examples and method != "forward":
-            if target.__wrapped__.__code__.co_argcount > 1:
+            if any(each.default is each.empty for each in inspect.signature(target).parameters.values()):
                 raise RuntimeError(
                     f"saving {name} needs the shapes of the inputs of its exported method `{method}`. Call that once "
                     f"before saving, or use torch.jit.script(model, example_inputs={{model.{method}: [(x,)]}})."

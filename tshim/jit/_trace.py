@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from tshim._core.tensor import Tensor
@@ -50,7 +50,7 @@ def _has_dict(value: Any) -> bool:
 def _record(capture: Capture, function: Callable[..., Any], example: Example, strict: bool) -> Graph:
     outer, local.tracing = local.tracing, True
     try:
-        graph = capture.record(function, example)
+        (graph,) = capture.record(function, [example])
     finally:
         local.tracing = outer
     result = graph.nodes[-1].args["value"]
@@ -77,7 +77,7 @@ def _check(capture: Capture, function: Callable[..., Any], graph: Graph, example
 
 
 def _trace(
-    root: Module, calls: dict[str, tuple[Any, Example, Sequence[Example]]], strict: bool, name: str | None = None
+    root: Module, calls: dict[str, tuple[Any, Example, list[Example]]], strict: bool, name: str | None = None
 ) -> TracedModule:
     capture, methods = Capture(root), {}
     for method, (function, example, checks) in calls.items():
@@ -154,4 +154,4 @@ def trace_module(
         others = [each[name] for each in check_inputs or [inputs] if name in each] if check_trace else []
         example, *checks = (_example(each, example_inputs_is_kwarg) for each in (given, *others))
         calls[name] = mod if name == "forward" else getattr(mod, name), example, checks
-    return _trace(mod, calls, strict)  # type: ignore[arg-type]
+    return _trace(mod, calls, strict)
