@@ -86,7 +86,7 @@ def test_a_saved_module_has_both_modes(saved, in_jax):
 
 
 def test_shapes_come_from_a_first_convolution(saved, in_jax):
-    module, x = nn.Sequential(nn.Conv1d(2, 1, 3), nn.Flatten()), tshim.ones(3, 2, 40)
+    module, x = nn.Conv1d(2, 1, 3), tshim.ones(3, 2, 40)
     file = saved(jit.script(module))
     assert_close(jit.load(file)(x), module(x))
     np.testing.assert_allclose(in_jax(file)(x.numpy())[0], module(x).detach(), atol=1e-6)

@@ -28,7 +28,7 @@ Shapes = tuple[tuple[str, ...], ...]
 _IMPURE, _TEST = "the function is not pure", "aten.is_nonzero.default"
 # Each path is a whole copy of the model. An input that takes a later one gets `ok` false.
 _PATHS = 8
-_SYMBOL = re.compile(r"[^\W\d]\w*")
+_LINEAR = re.compile(r"(?:(?P<scale>\d+)\*)?(?P<symbol>\w+)")
 
 
 def lower(graph: Graph, weights: Mapping[str, Tensor]) -> tuple[bytes | None, dict[str, Any]]:
@@ -65,7 +65,7 @@ def _attempts(graph: Graph) -> Iterator[tuple[Shapes, tuple[str, ...]]]:
     """From all free sizes over their whole ranges, by way of the leading ones alone, to the example's shapes."""
     tensors = [each for each in graph.inputs if each.dtype is not None]
     seen = {free: size for each in tensors for free, size in zip(each.free, each.example, strict=True) if free}
-    leading = {symbol for each in tensors if each.free for symbol in _symbols(each.free[0])}
+    leading = {parts["symbol"] for each in tensors if each.free and (parts := _LINEAR.match(each.free[0] or ""))}
     everything = set(graph.ranges)
     for symbols, floors in (
         (everything, {}),
@@ -76,25 +76,23 @@ def _attempts(graph: Graph) -> Iterator[tuple[Shapes, tuple[str, ...]]]:
         (leading, dict.fromkeys(leading, 2)),
         (set(), {}),
     ):
-        spelt, constraints = {}, []
+        shifts, constraints = {}, []
         for symbol in sorted(symbols):
-            low, high = graph.ranges[symbol]
+            (low, high), floor = graph.ranges[symbol], floors.get(symbol, 1)
             # JAX proves far more about `n + 7` than about an `n` that is constrained to be at least 8.
-            shift = max(floors[symbol], low) - 1 if floors.get(symbol, 1) > 2 else 0
-            spelt[symbol], low = f"({symbol} + {shift})" if shift else symbol, max(low, floors.get(symbol, 1)) - shift
-            constraints += [f"{symbol} >= {low}"] * (low > 1) + (
-                [] if high is None else [f"{symbol} <= {high - shift}"]
-            )
-        shapes = tuple(tuple(map(_spelling, each.free, each.example, itertools.repeat(spelt))) for each in tensors)
+            shift = shifts[symbol] = max(floor, low) - 1 if floor > 2 else 0
+            constraints += [f"{symbol} >= {max(floor, low)}"] if max(floor, low) - shift > 1 else []
+            constraints += [] if high is None else [f"{symbol} <= {high - shift}"]
+        shapes = tuple(tuple(map(_spelling, each.free, each.example, itertools.repeat(shifts))) for each in tensors)
         yield shapes, tuple(constraints)
 
 
-def _symbols(expression: str | None) -> set[str]:
-    return set(_SYMBOL.findall(expression or ""))
-
-
-def _spelling(free: str | None, size: int, spelt: dict[str, str]) -> str:
-    return _SYMBOL.sub(lambda found: spelt[found[0]], free) if free and _symbols(free) <= spelt.keys() else str(size)
+def _spelling(free: str | None, size: int, shifts: dict[str, int]) -> str:
+    parts = _LINEAR.match(free or "")
+    if parts is None or parts["symbol"] not in shifts:
+        return str(size)
+    shift = shifts[parts["symbol"]] * int(parts["scale"] or 1)
+    return f"{free} + {shift}" if shift else str(free)
 
 
 def _check_squeeze(node: Node, args: dict[str, Any]) -> None:
