@@ -9,8 +9,9 @@ from jax import lax
 from tshim._core import dtypes
 from tshim._core.casting import cast
 from tshim._core.sizes import Shape, broadcast, expands_to
+from tshim._core.tensor import Tensor
 from tshim._ops.helpers import Array, Scalar, is_constant
-from tshim._registry import Promote, kernel
+from tshim._registry import Promote, aten, composite, kernel
 
 _PRODUCT: dict[str, Any] = {"promote": Promote.SAME, "accepts": dtypes.NUMBERS}
 
@@ -86,6 +87,25 @@ def addmm(base: Array, a: Array, b: Array, /, beta: Scalar, alpha: Scalar) -> Ar
     if not is_constant(beta, 0):  # with beta=0, a NaN in the input must not reach the result
         result = result + (base if is_constant(beta, 1) else base * cast(jnp.asarray(beta), result.dtype))
     return result.astype(a.dtype)
+
+
+def _widening(name: str) -> Callable[..., Tensor]:
+    def product(*tensors: Tensor, out_dtype: dtypes.dtype, **factors: Scalar) -> Tensor:
+        source = tensors[-1]
+        if source.is_cpu:
+            raise NotImplementedError(f"{name} with `out_dtype` runs only on accelerators, as in PyTorch")
+        allowed = source.dtype, dtypes.float32 if source.dtype in dtypes.HALVES else None
+        if tensors[-2].dtype is not source.dtype or out_dtype not in allowed:
+            raise RuntimeError(f"{name}: out_dtype must be the dtype of both factors, or float32 if they have 16 bits")
+        return getattr(aten, name)(*(tensor.to(out_dtype) for tensor in tensors), **factors)
+
+    if "add" in name:
+        return lambda x, a, b, /, out_dtype, beta, alpha: product(x, a, b, out_dtype=out_dtype, beta=beta, alpha=alpha)
+    return lambda a, b, /, out_dtype: product(a, b, out_dtype=out_dtype)
+
+
+for _name in ("mm", "bmm", "addmm", "baddbmm"):
+    composite(f"{_name}.dtype")(_widening(_name))
 
 
 def _linear_node(call: dict[str, Any]) -> str:

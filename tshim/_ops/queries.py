@@ -4,23 +4,46 @@ from typing import Any
 
 from tshim._core import dtypes
 from tshim._core.device import META
+from tshim._core.sizes import less
 from tshim._core.tensor import Tensor
 from tshim._registry import composite, promotion
 
 # Tensor has these as plain methods, which are quicker than a dispatch.
 for _name in (
-    "is_floating_point",
-    "is_complex",
-    "is_conj",
-    "is_neg",
-    "is_signed",
-    "is_inference",
-    "numel",
-    "dim",
-    "size",
-    "stride",
-):
+    "dim get_device is_complex is_conj is_contiguous is_floating_point is_inference is_neg is_signed numel size "
+    "storage_offset stride"
+).split():
     composite(_name)(getattr(Tensor, _name))
+for _name in ("is_contiguous", "numel", "size", "storage_offset", "stride"):
+    composite(f"sym_{_name}")(getattr(Tensor, _name))
+
+
+@composite("dense_dim")
+def dense_dim(self: Tensor) -> int:
+    return self.ndim
+
+
+@composite("sparse_dim")
+def sparse_dim(self: Tensor) -> int:
+    return 0
+
+
+@composite("cudnn_is_acceptable", "is_distributed", "is_pinned", "is_vulkan_available")
+def never(self: Tensor | None = None, device: Any = None) -> bool:
+    return False
+
+
+@composite("sym_constrain_range")
+def constrain_range(size: Any, min: int | None, max: int | None) -> None:
+    if (min is not None and less(size, min)) or (max is not None and less(max, size)):
+        raise RuntimeError(f"Invalid value range for {size} between [{min}, {max}].")
+
+
+@composite("sym_constrain_range_for_size")
+def constrain_size(size: Any, min: int | None, max: int | None) -> None:
+    if max is not None and max <= 2:
+        raise RuntimeError(f"Max value to constrain_range_for_size must be greater than 2. got: {max}")
+    constrain_range(size, min or 0, max)
 
 
 @composite("item", "_local_scalar_dense")

@@ -147,6 +147,12 @@ def unfold(g: Geometry, /, dimension: int, size: int, step: int) -> Geometry:
     return outer._replace(shape=(*outer.shape, size), strides=(*outer.strides, stride))
 
 
+@composite("slice_inverse")
+def slice_inverse(self: Tensor, src: Tensor, dim: int, start: int | None, end: int | None, step: int) -> Tensor:
+    """`self` is that slice of a tensor shaped as `src`, whose geometry so says all that the other arguments do."""
+    return aten.as_strided(self, src.shape, src.stride(), src.storage_offset())
+
+
 @view("as_strided", "_reshape_alias", absolute=True)
 def as_strided(g: Geometry, /, size: Shape, stride: Shape, storage_offset: Any = None) -> Geometry:
     offset = g.offset if storage_offset is None else storage_offset

@@ -73,13 +73,6 @@ class _Conversion:
             raise RuntimeError(f"Invalid device, must be cuda device: {place}")
         return self.to(self.device if device is None and self.is_cuda else place, memory_format=memory_format)
 
-    def pin_memory(self: Any, device: Any = None) -> Tensor:
-        """A copy. XLA stages transfers to accelerators by itself."""
-        return self.clone()
-
-    def is_pinned(self, device: Any = None) -> bool:
-        return False
-
     def tolist(self: Any) -> Any:
         """The values as nested lists of Python numbers."""
         return self._host().tolist()

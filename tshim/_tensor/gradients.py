@@ -63,6 +63,10 @@ def retain_grad(self: Tensor) -> None:
         node.retained = {**(node.retained or {}), number: weakref.ref(self)}
 
 
+for _name in ("is_leaf", "output_nr", "retains_grad"):
+    composite(_name)(lambda self, /, name=_name: getattr(self, name))
+
+
 @composite("data")
 def data(self: Tensor) -> Tensor:
     found = detach(self)
