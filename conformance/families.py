@@ -35,7 +35,8 @@ _PATTERNS = {
         item linspace logspace meshgrid movedim narrow new_* ones permute range ravel repeat reshape* resize_* resolve_*
         roll rot90 scalar_tensor select set slice squeeze t tile to transpose tril* triu* unbind unflatten unfold
         unsqueeze vander view* zero_ zeros bfloat16 bool byte cdouble cfloat chalf char double float half int long short
-        is_* type_as alias can_cast detach promote_types result_type *flatten_dense_tensors _unsafe_view
+        is_* type_as alias can_cast detach promote_types result_type sym_* dense_dim sparse_dim to_dense output_nr
+        retains_grad cudnn_is_acceptable *flatten_dense_tensors _unsafe_view
         _local_scalar_dense _conj* _neg_view _reshape_alias size stride requires_grad _dim_arange _shape_as_tensor
         _pack_padded_sequence _pad_packed_sequence""",
     "pointwise": "*",

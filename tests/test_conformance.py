@@ -12,7 +12,7 @@ KNOWN = known.read()
 NO_REFERENCE = {
     # PyTorch has no CPU kernel for these.
     *("_conv_depthwise2d", "conv_depthwise3d", "batch_norm_stats", "batch_norm_elemt", "batch_norm_gather_stats"),
-    *("batch_norm_gather_stats_with_counts", "batch_norm_backward_reduce", "batch_norm_backward_elemt"),
+    *("batch_norm_gather_stats_with_counts", "batch_norm_backward_reduce", "batch_norm_backward_elemt", "pin_memory"),
     # These read or change only a tensor's place in the autograd graph.
     *("data", "set_data", "retain_grad"),
 }

@@ -70,6 +70,17 @@ def _shape() -> Cases:
         *(aten(name, x, [3, 2], [2, 1]) for name in ("_reshape_alias", "_reshape_alias_copy")),
         *(aten(name, ramp(2, 3) > 0) for name in ("_is_all_true", "_is_any_true")),
         *(aten(f"{name}.int", x, 0) for name in ("size", "stride")),
+        *(aten(f"sym_{name}.int", x, 0) for name in ("size", "stride")),
+        *(aten(f"sym_{name}", x) for name in ("numel", "storage_offset", "is_contiguous")),
+        *(aten(name, x) for name in ("is_leaf", "output_nr", "retains_grad", "cudnn_is_acceptable")),
+        *(method(name, x) for name in ("dense_dim", "sparse_dim", "to_dense", "is_pinned")),
+        *(
+            aten(name, size, max=5)
+            for name in ("sym_constrain_range", "sym_constrain_range_for_size")
+            for size in (3, 6)
+        ),
+        aten("is_vulkan_available"),
+        aten("slice_inverse", ramp(4, 3)[1:], ramp(4, 3), 0, 1),
         routed("detach", "Tensor.data", x),
         routed("alias", "ops.aten.lift", ramp(3)),
         method("requires_grad_", ramp(3), False),

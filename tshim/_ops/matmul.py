@@ -11,7 +11,7 @@ from tshim._core.casting import cast
 from tshim._core.sizes import Shape, broadcast, expands_to
 from tshim._core.tensor import Tensor
 from tshim._ops.helpers import Array, Scalar, is_constant
-from tshim._registry import Promote, aten, composite, kernel
+from tshim._registry import Promote, aten, composite, kernel, padding
 
 _PRODUCT: dict[str, Any] = {"promote": Promote.SAME, "accepts": dtypes.NUMBERS}
 
@@ -41,7 +41,7 @@ def _ranked(name: str, a: Array, b: Array, *ranks: int) -> Array:
     return accumulated(jnp.matmul, a, b)
 
 
-@kernel("mm.default", **_PRODUCT)
+@kernel("mm.default", **_PRODUCT, pads=padding.product)
 def mm(a: Array, b: Array, /) -> Array:
     return _ranked("mm", a, b, 2, 2).astype(a.dtype)
 
@@ -56,7 +56,7 @@ def dot(a: Array, b: Array, /) -> Array:
     return _ranked("dot", a, b, 1, 1).astype(a.dtype)
 
 
-@kernel("bmm.default", **_PRODUCT)
+@kernel("bmm.default", **_PRODUCT, pads=padding.product)
 def bmm(a: Array, b: Array, /) -> Array:
     if a.shape[:1] != b.shape[:1]:
         raise RuntimeError(f"bmm expects equal batch sizes, but got the shapes {list(a.shape)} and {list(b.shape)}")
@@ -68,7 +68,7 @@ def _matmul_node(call: dict[str, Any]) -> str:
     return names.get((call["a"].ndim, call["b"].ndim), "UnsafeViewBackward0")
 
 
-@kernel("matmul", "linalg_matmul", **_PRODUCT, node=_matmul_node, saves=["a", "b"])
+@kernel("matmul", "linalg_matmul", **_PRODUCT, pads=padding.product, node=_matmul_node, saves=["a", "b"])
 def matmul(a: Array, b: Array, /) -> Array:
     if not a.ndim or not b.ndim:
         raise RuntimeError(f"both arguments to matmul need to be at least 1D, but they are {a.ndim}D and {b.ndim}D")
@@ -77,7 +77,11 @@ def matmul(a: Array, b: Array, /) -> Array:
     return accumulated(jnp.matmul, a, b).astype(a.dtype)
 
 
-@kernel("addmm.default", **_PRODUCT, special={"beta": (0, 1), "alpha": (1,)})
+def _addmm_rows(call: dict[str, Any]) -> padding.Axes | None:
+    return padding.Axes({"a": ["row", None]}, ["row", None]) if call["base"].ndim < 2 else None
+
+
+@kernel("addmm.default", **_PRODUCT, pads=_addmm_rows, special={"beta": (0, 1), "alpha": (1,)})
 def addmm(base: Array, a: Array, b: Array, /, beta: Scalar, alpha: Scalar) -> Array:
     result = _ranked("addmm", a, b, 2, 2)
     if not expands_to(base.shape, result.shape):
@@ -115,7 +119,11 @@ def _linear_node(call: dict[str, Any]) -> str:
     return plain if call["bias"] is None else biased
 
 
-@kernel("linear", **_PRODUCT, node=_linear_node, saves=["x", "weight"])
+def _linear_rows(call: dict[str, Any]) -> padding.Axes | None:
+    return padding.rows(call) if call["weight"].ndim == 2 and (call["bias"] is None or call["bias"].ndim < 2) else None
+
+
+@kernel("linear", **_PRODUCT, pads=_linear_rows, node=_linear_node, saves=["x", "weight"])
 def linear(x: Array, /, weight: Array, bias: Array | None) -> Array:
     if not x.ndim or weight.ndim not in (1, 2):
         raise RuntimeError(

@@ -127,6 +127,10 @@ class Computation:
             return self._on_xla(tensors, numbers, donate)
         return self._deliver(tensors, values)
 
+    def on_host(self, tensors: Sequence[Tensor], numbers: Sequence[Any]) -> list[Tensor]:
+        """`execute` on NumPy, whatever the operands' sizes."""
+        return self._deliver(tensors, self._on_host(tensors, numbers))
+
     def runs_on_host(self, tensors: Sequence[Tensor]) -> bool:
         host = self.host
         if isinstance(host, bool):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import math
 import weakref
@@ -22,7 +23,7 @@ from tshim._registry import promotion, results
 from tshim._registry.definitions import Definition, Host, Kernel
 from tshim._registry.leaves import NAMESPACE, Applied, NumberSlot, Template, TensorSlot, map_slots, slots_in
 from tshim._registry.table import Entry
-from tshim._runtime import memory, overlap
+from tshim._runtime import buckets, memory, overlap
 from tshim._runtime.tape.plan import Plan, Saves
 
 # `torch.add`, `x.add` and `x + y` share one plan, and so one compiled kernel.
@@ -58,7 +59,24 @@ def kernel_plan(entry: Entry, source: Entry, values: Sequence[Any], specs: Seque
     plan = _PLANS.get(key)
     if plan is None:
         plan = _PLANS[key] = KernelPlan(entry, source, values, specs, place, count)
+        if place is CPU and (source.definition.pads or plan.exact_on_host):
+            family = entry, key[3], *((spec.dtype, spec.ndim) for spec in specs)
+            replan = functools.partial(_with_specs, entry, source, values, count)
+            plan.run = buckets.Chooser(plan, family, replan)  # type: ignore[method-assign]
     return plan
+
+
+def _with_specs(
+    entry: Entry, source: Entry, values: Sequence[Any], count: int, specs: Sequence[Spec], added: str | None
+) -> KernelPlan:
+    """The plan of the same call on other tensors. The last may be for the parameter `added`, which was None."""
+    names = source.definition.parameters(source)
+    values = [
+        TensorSlot(len(specs) - 1, specs[-1]) if added and name == added else v
+        for name, v in zip(names, values, strict=True)
+    ]
+    values = map_slots(values, lambda s: s._replace(spec=specs[s.position]) if type(s) is TensorSlot else s)
+    return kernel_plan(entry, source, values, specs, count)
 
 
 def _device(definition: Kernel, options: dict[str, Any], specs: Sequence[Spec]) -> device:
@@ -80,6 +98,9 @@ def _device(definition: Kernel, options: dict[str, Any], specs: Sequence[Spec]) 
 
 
 class KernelPlan(Plan):
+    # Whether NumPy would give the same results, at any size.
+    exact_on_host = False
+
     def __init__(
         self, entry: Entry, source: Entry, values: Sequence[Any], specs: Sequence[Spec], place: device, count: int
     ) -> None:
@@ -89,6 +110,7 @@ class KernelPlan(Plan):
         self.memory_format = values[names.index("memory_format")] if "memory_format" in names else None
         arguments = by_parameter(definition, source, values)
         self.call = {name: map_slots(value, _spec_or_slot) for name, value in arguments.items()}
+        self.positions = {name: value.position for name, value in arguments.items() if type(value) is TensorSlot}
         if definition.check is not None:
             definition.check(self.call)
         schema = by_parameter(definition, source, source.schema.arguments)
@@ -172,6 +194,7 @@ class KernelPlan(Plan):
             return
         if exact is not None and not (dtype in exact and (self.call.get("dtype") or dtype) in exact):
             return
+        self.exact_on_host = True
         if lane is Host.ALWAYS or largest <= memory.SMALL:
             self.host = True
         elif lane is Host.MOVES:
@@ -200,8 +223,12 @@ class KernelPlan(Plan):
             a_number = any(type(arguments.get(name)) is NumberSlot for name in names)
             self.saves = Saves(positions(names), [item for item in saves if isinstance(item, int)], a_number)
 
+    def dynamic(self, numbers: Sequence[Any]) -> Sequence[Any]:
+        """Of a call's numbers, those that the kernel takes as arguments."""
+        return self._take(None, None, numbers)
+
     def _pick(self, tensors: Sequence[Tensor], numbers: Sequence[Any]) -> Sequence[Any]:
-        return self._take(None, None, numbers)  # type: ignore[no-any-return]
+        return self._take(None, None, numbers)
 
     def _prepare(self, tensors: Sequence[Tensor], numbers: Sequence[Any]) -> Sequence[Any]:
         picked: Sequence[Any] = self._take(None, None, numbers)

@@ -13,7 +13,7 @@ from tshim._ops.helpers import Array
 from tshim._ops.nn.common import Call, check_expands, widened
 from tshim._ops.nn.softmax import masked_exponentials
 from tshim._ops.random import laws
-from tshim._registry import aten, composite, kernel
+from tshim._registry import aten, composite, kernel, padding
 
 MATH, FLASH, EFFICIENT, CUDNN, OVERRIDEABLE = range(5)
 # The backends that `sdpa_kernel` allows. On the CPU they decide a result's strides, and which calls are refused.
@@ -79,6 +79,23 @@ def _layout(call: Call, shape: Shape, position: int) -> Shape | None:
     return strides.in_order(shape, (0, 2, 1)) if position else call["query"].preserved_strides()
 
 
+def _lengths(call: Call) -> padding.Axes | None:
+    """Padded keys are masked out, unless the causal mask hides them from every real query already."""
+    query, key, mask = call["query"], call["key"], call["attn_mask"]
+    if call["with_weights"] or (mask is not None and mask.ndim < 2) or 1 in key.shape[-2:-1]:
+        return None
+    ends: dict[str, Any] = {"query": ("query", None), "key": ("key", None), "value": ("key", None)}
+    ends |= {"keep": ("query", "key")} if call["keep"] else {}
+    operands = {name: [*[None] * (call[name].ndim - 2), *end] for name, end in ends.items()}
+    if mask is not None:
+        operands["attn_mask"] = [*[None] * (mask.ndim - 2), "query" if mask.shape[-2] > 1 else None, "key"]
+    elif not call["is_causal"] or query.shape[-2] > key.shape[-2]:
+        operands["attn_mask"] = [None, "key"]
+    hidden = False if mask is None or mask.dtype is dtypes.bool else -math.inf
+    result = [*[None] * (max(query.ndim, key.ndim, call["value"].ndim) - 2), "query", None]
+    return padding.Axes(operands, result, {"attn_mask": hidden}, mask="attn_mask")
+
+
 def _product(a: Array, b: Array, grouped: bool, transposed: bool = False) -> Array:
     """`a @ b`. Heads of `a` that share one of `b` are stacked as rows, so that `b` is not repeated."""
     formula = "...ik,...jk->...ij" if transposed else "...ik,...kj->...ij"
@@ -122,6 +139,7 @@ _ARGUMENTS = (
     f"_attention({_ARGUMENTS}) -> Tensor[]",
     check=_check,
     layout=_layout,
+    pads=_lengths,
     node=lambda call: "ScaledDotProductFlashAttentionForCpuBackward0" if _is_fused(call) else "UnsafeViewBackward0",
 )
 def _attention(

@@ -12,7 +12,7 @@ from tshim._core.spec import spec_of
 from tshim._ops.helpers import Array, index_dtype, require_within
 from tshim._ops.nn.common import MEAN, NONE, Call, count, reduced, widened
 from tshim._ops.nn.softmax import log_probabilities, peak
-from tshim._registry import Promote, kernel
+from tshim._registry import Promote, kernel, padding
 
 
 def _check_weight(x: Any, weight: Any) -> None:
@@ -169,8 +169,16 @@ def _against_probabilities(x: Array, target: Array, weight: Array | None, reduct
     return reduced(losses, reduction).astype(dtype)
 
 
+def _ignored_rows(call: Call) -> padding.Axes | None:
+    if call["x"].ndim != 2 or call["target"].dtype is not dtypes.int64:
+        return None
+    operands, result = {"x": ["row", None], "target": ["row"]}, [] if call["reduction"] else ["row"]
+    return padding.Axes(operands, result, {"target": call["ignore_index"]})
+
+
 @kernel(
     "cross_entropy_loss",
+    pads=_ignored_rows,
     check=_check_cross_entropy,
     accepts=dtypes.FLOATS,
     node=_cross_entropy_node,

@@ -12,7 +12,7 @@ from tshim._core.tensor import Tensor
 from tshim._ops.helpers import Array, index_dtype, require, require_within
 from tshim._ops.nn.common import Call, check_floating, widened, with_gradient_of
 from tshim._ops.reduction.norms import p_norm
-from tshim._registry import Host, aten, composite, kernel
+from tshim._registry import Host, aten, composite, kernel, padding
 
 _SUM, _MEAN, _MAX = range(3)
 
@@ -53,7 +53,12 @@ def _rows(weight: Array, indices: Array, padding_idx: int, uses: Array | None, s
     return rows
 
 
-@kernel("embedding", check=_check_table, host=Host.MOVES)
+def _lookups(call: dict[str, Any]) -> padding.Axes | None:
+    labels = padding.trailing(call["indices"].ndim)
+    return None if call["scale_grad_by_freq"] else padding.Axes({"indices": labels}, [*labels, None])
+
+
+@kernel("embedding", pads=_lookups, check=_check_table, host=Host.MOVES)
 def embedding(
     xp: Any, weight: Array, /, indices: Array, padding_idx: int, scale_grad_by_freq: bool, sparse: bool
 ) -> Array:

@@ -12,7 +12,7 @@ from tshim._core.sizes import Shape
 from tshim._ops.helpers import Array, axes_of
 from tshim._ops.nn.common import Call, widened
 from tshim._ops.nn.moments import moments, statistics_dtype
-from tshim._registry import Promote, kernel, layouts
+from tshim._registry import Promote, kernel, layouts, padding
 
 
 def _trailing_axes(x: Array, shape: Shape, **parameters: Array | None) -> tuple[int, ...]:
@@ -42,7 +42,13 @@ def native_layer_norm(
     return y.astype(x.dtype), mean.astype(saved), rstd.astype(saved)
 
 
-@kernel("layer_norm", accepts=dtypes.FLOATS, node="NativeLayerNormBackward0", saves=("x", "weight", "bias"))
+@kernel(
+    "layer_norm",
+    pads=padding.rows,
+    accepts=dtypes.FLOATS,
+    node="NativeLayerNormBackward0",
+    saves=("x", "weight", "bias"),
+)
 def layer_norm(x: Array, /, normalized_shape: Shape, weight: Array | None, bias: Array | None, eps: float) -> Array:
     return native_layer_norm(x, normalized_shape, weight, bias, eps)[0]
 
@@ -61,7 +67,7 @@ def fused_rms_norm(x: Array, /, normalized_shape: Shape, weight: Array | None, e
     return (y if weight is None else y * cast(weight, y.dtype)).astype(x.dtype), scale
 
 
-@kernel("rms_norm", **_RMS, node="MulBackward0", saves=("x", "weight"))
+@kernel("rms_norm", **_RMS, pads=padding.rows, node="MulBackward0", saves=("x", "weight"))
 def rms_norm(x: Array, /, normalized_shape: Shape, weight: Array | None, eps: float | None) -> Array:
     return fused_rms_norm(x, normalized_shape, weight, eps)[0]
 

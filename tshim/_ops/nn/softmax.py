@@ -13,7 +13,7 @@ from tshim._core.casting import cast
 from tshim._core.sizes import wrap_dim
 from tshim._ops.helpers import Array, axes_of
 from tshim._ops.nn.common import widened
-from tshim._registry import Promote, kernel
+from tshim._registry import Promote, kernel, padding
 
 Axes = tuple[int, ...]
 
@@ -72,12 +72,12 @@ def _along(name: str, function: Callable[..., Array], x: Array, dim: int, dtype:
     return function(widened(x), axes).astype(x.dtype)
 
 
-@kernel("softmax", "_softmax", node="SoftmaxBackward0", saves=(0,))
+@kernel("softmax", "_softmax", pads=padding.softmax, node="SoftmaxBackward0", saves=(0,))
 def softmax(x: Array, /, dim: int, dtype: Any = None, half_to_float: bool = False) -> Array:
     return _along("softmax", probabilities, x, dim, dtype, half_to_float)
 
 
-@kernel("log_softmax", "_log_softmax", node="LogSoftmaxBackward0", saves=(0,))
+@kernel("log_softmax", "_log_softmax", pads=padding.softmax, node="LogSoftmaxBackward0", saves=(0,))
 def log_softmax(x: Array, /, dim: int, dtype: Any = None, half_to_float: bool = False) -> Array:
     return _along("log_softmax", log_probabilities, x, dim, dtype, half_to_float)
 

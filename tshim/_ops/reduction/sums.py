@@ -22,7 +22,7 @@ from tshim._ops.reduction.common import (
     require_dtype,
     widened,
 )
-from tshim._registry import Promote, aten, composite, kernel
+from tshim._registry import Promote, aten, composite, kernel, padding
 
 
 def summand(xp: Any, name: str, x: Array, dtype: Any, accepted: Any = dtypes.STANDARD) -> Array:
@@ -40,7 +40,7 @@ def _total(x: Array, dim: Dims, keepdim: bool) -> Array:
     return x.sum(axes, dtype=accumulator(x.dtype), keepdims=keepdim).astype(x.dtype)
 
 
-@kernel("sum", **INTEGER_LANE)
+@kernel("sum", **INTEGER_LANE, pads=lambda call: padding.reduction(call, neutral=0))
 def sum_(xp: Any, x: Array, /, dim: Dims = None, keepdim: bool = False, dtype: Any = None) -> Array:
     return _total(summand(xp, "sum", x, dtype), dim, keepdim)
 
@@ -69,7 +69,7 @@ def _mean_dtype(name: str, dtype: Any) -> Any:
     return dtype
 
 
-@kernel("mean")
+@kernel("mean", pads=padding.reduction)
 def mean(x: Array, /, dim: Dims = None, keepdim: bool = False, dtype: Any = None) -> Array:
     dtype, axes = _mean_dtype("mean", x.dtype if dtype is None else dtype), axes_of(dim, x.ndim)
     total = cast(x, accumulator(dtype)).sum(axes, keepdims=keepdim)

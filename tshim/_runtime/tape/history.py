@@ -8,11 +8,13 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from tshim._core import dtypes
+from tshim._core.device import CPU
 from tshim._core.spec import Geometry, Spec, spec_for, spec_of
 from tshim._core.state import TRACES, state
-from tshim._core.tensor import Tensor, alias
+from tshim._core.tensor import Tensor, alias, wrap
 from tshim._core.window import Window, to_logical, to_physical, window_of
 from tshim._registry import aten
 from tshim._runtime.tape import duals
@@ -152,7 +154,16 @@ class ViewNode(Node):
         window = window_of(held, inner).at(self.relative.offset)
         if window.whole:  # the same elements in another order, so the gradient is a view too
             return [(grad if inner.order is None else grad.permute(inner.order)).reshape(parent.shape)]
+        if type(grad._storage.data) is np.ndarray and self._scatters_on_host(inner, window):
+            whole = wrap(np.zeros(parent.shape, parent.numpy), held)
+            alias(whole, inner, self.relative.offset).copy_(grad)
+            return [whole]
         return _reader(window_of(held, held), window).node(self.edges, [0, self.relative.offset]).apply(grads, needed)
+
+    def _scatters_on_host(self, inner: Spec, window: Window) -> bool:
+        """Whether backward only copies the gradient into zeros, which then needs no kernel."""
+        plain = inner.dtype is self.parent.dtype and inner.device is CPU and not (state.grad_enabled or TRACES)
+        return plain and not (inner.expanded or window.by_index)
 
     def freeze(self) -> list[Tensor]:
         return []

@@ -1,0 +1,73 @@
+"""Ever-new shapes: few compiles, and no trace of the padding."""
+
+import pytest
+
+import tshim
+from tshim._runtime import buckets
+from tshim.nn import functional as F
+from tshim.testing import assert_close
+
+
+def compiles():
+    return tshim.stats().kernels_compiled
+
+
+def attention(**options):
+    return lambda x, y: F.scaled_dot_product_attention(x[None], y[None, :, :4], y[None, :, :4] * 2, **options)
+
+
+CALLS = {
+    "pointwise": lambda x, y: x.transpose(0, 1) / y[0, 0],
+    "in place": lambda x, y: (x * 1)[:, 1:].mul_(y[:, :4]).tanh_(),
+    "reducing pointwise": lambda x, y: F.mse_loss(x, y[:, :5]),
+    "products": lambda x, y: F.linear(x @ y.mT, y[0].t(), y[1, 0]),
+    "norms": lambda x, y: F.layer_norm(x, (4,), y[0, 0], y[0, 1]).softmax(1).mean(-1).sum(1),
+    "loss": lambda x, y: F.cross_entropy(x[0], tshim.tensor([0, 3, -100, 1, 1]), y[0, 0].detach().abs()),
+    "lookup": lambda x, y: F.embedding(tshim.tensor([[4, 1, 1]]), x[0]),
+    "attention": attention(),
+    "causal": attention(is_causal=True),
+    "causal, few keys": lambda x, y: F.scaled_dot_product_attention(
+        x[None], y[None, :, :2], y[None, :, :2], is_causal=True
+    ),
+    "masked": attention(attn_mask=tshim.tensor([[True], [False], [True], [True], [True]])),
+}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_padding_reaches_no_result_or_gradient(name, monkeypatch):
+    found, resized = [], []
+    original = buckets._resized
+    monkeypatch.setattr(buckets, "_resized", lambda *arguments: resized.append(1) or original(*arguments))
+    for mode in ("always", "off"):
+        monkeypatch.setattr(buckets, "mode", mode)
+        tshim.manual_seed(0)
+        x, y = (tshim.randn(3, rows, 4, dtype=tshim.float64, requires_grad=True) for rows in (5, 7))
+        result = CALLS[name](x, y)
+        grads = tshim.autograd.grad(result, (x, y), tshim.randn(result.shape), materialize_grads=True)
+        found.append([result, result.stride(), grads])
+    assert_close(*found)
+    assert bool(resized) == (name != "reducing pointwise")
+
+
+def test_200_lengths_compile_at_most_8_times_what_one_does(example):
+    model = example("gpt")["GPT"](symbols=13, context=216, width=12, depth=1, heads=3)
+
+    def step(length):
+        ids = tshim.randint(13, (1, length))
+        F.cross_entropy(model(ids).flatten(0, 1), ids.flatten()).backward()
+
+    start = compiles()
+    step(16)
+    one = compiles() - start
+    for length in range(17, 217):
+        step(length)
+    assert compiles() - start - one <= 8 * one
+
+
+def test_a_model_with_several_widths_gets_a_program_for_each():
+    layers = [tshim.zeros(11, width) for width in (33, 35, 37, 39, 41)]
+    for step in range(3):
+        before = compiles()
+        results = [layer.sinh() for layer in layers]
+        assert step < 2 or compiles() == before
+    assert not any(type(result._storage.data).__module__ == "numpy" for result in results)

@@ -1,0 +1,212 @@
+"""Kernels that keep meeting new shapes. On the CPU they run on NumPy if they are exact, or else padded to a few sizes.
+
+Padding and cropping are copies on the host, and steps of the graph. No padded element outlives the call in a tensor
+that the user can reach, and the backward pass is that of the padded kernel.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tshim._core import dtypes
+from tshim._core.device import CPU
+from tshim._core.sizes import Shape
+from tshim._core.spec import Spec, spec_of
+from tshim._core.state import TRACES, state
+from tshim._core.tensor import Tensor, wrap
+from tshim._core.window import to_logical
+from tshim._registry import aten
+from tshim._registry.padding import EDGE, Axes
+from tshim._runtime import memory
+from tshim._runtime.tape import history
+from tshim._runtime.tape.node import Grads, Node
+from tshim._runtime.tape.plan import Plan
+
+# "auto", "off", or "always", which is for testing.
+mode = os.environ.get("TSHIM_BUCKETS") or "auto"
+_EXACT_SIZES = 3
+# A kernel that comes back to one of this few sizes is in a model with several widths, and gets a program for each.
+_FEW_SIZES = 8
+# So does one that is called this often in a row with one size: among few sizes, and among many.
+_SHORT_STREAK, _LONG_STREAK = 64, 2048
+_MOST_LINES = 1 << 14
+
+
+def bucket(size: int) -> int:
+    power = max(32, 1 << (size - 1).bit_length())
+    return size if size < 2 else power * 3 // 4 if 256 < size <= power * 3 // 4 else power
+
+
+class _Line:
+    """The calls of a kernel whose shapes differ in one number."""
+
+    def __init__(self) -> None:
+        self.sizes: set[int] = set()
+        self.last: Any = None
+        self.streak = 0
+
+    def is_steady(self, caller: Any, again: bool) -> bool:
+        returning = again and self.last is not caller
+        self.last, self.streak = caller, self.streak + 1 if self.last is caller else 0
+        if len(self.sizes) <= _FEW_SIZES:
+            return returning or self.streak > _SHORT_STREAK
+        return self.streak > _LONG_STREAK
+
+
+_lines: dict[Any, _Line] = {}
+
+
+def _restless(family: Hashable, specs: Sequence[Spec]) -> tuple[_Line, set[int]] | None:
+    """Note these shapes. If one of their sizes keeps changing, give its line and that size."""
+    sizes = [size for spec in specs for size in spec.shape]
+    if mode == "always":
+        return _Line(), set(sizes)
+    if len(_lines) > _MOST_LINES:
+        _lines.clear()
+    found = None
+    for size in set(sizes) - {0, 1}:
+        line = _lines.setdefault((family, *(None if other == size else other for other in sizes)), _Line())
+        if len(line.sizes) <= _FEW_SIZES:
+            line.sizes.add(size)
+        if len(line.sizes) > _EXACT_SIZES:
+            found = line, {size}
+    return found
+
+
+def _records(tensors: Sequence[Tensor]) -> bool:
+    return state.grad_enabled and any(history.edge_of(tensor) for tensor in tensors)
+
+
+class Chooser:
+    """Stands in for a plan's `run` until it is clear that the plan deserves a program of its own."""
+
+    def __init__(self, plan: Any, family: Hashable, replan: Callable[[list[Spec], str | None], Any]) -> None:
+        self.plan, self.family, self.replan = plan, family, replan
+        self.line: _Line | None = None
+        self.padded: _Padded | None = None
+
+    def __call__(self, tensors: Sequence[Tensor], numbers: Sequence[Any]) -> Any:
+        plan = self.plan
+        if TRACES or mode == "off":
+            return Plan.run(plan, tensors, numbers)
+        records, again = _records(tensors), self.line is not None
+        if self.line is None:
+            found = None if plan.host is True and not records else _restless(self.family, plan.specs)
+            if found is None:
+                return self._settle(tensors, numbers)
+            self.line, self.varying = found
+        if mode != "always" and self.line.is_steady(self, again):
+            return self._settle(tensors, numbers)
+        if plan.exact_on_host and not records:
+            return plan.package(plan.on_host(tensors, plan.prepare(tensors, numbers) if plan.prepare else numbers))
+        if self.padded is None:
+            self.padded = _Padded.of(self, numbers)
+        return self._settle(tensors, numbers) if self.padded is None else self.padded.run(tensors, numbers)
+
+    def _settle(self, tensors: Sequence[Tensor], numbers: Sequence[Any]) -> Any:
+        vars(self.plan).pop("run", None)
+        return self.plan.run(tensors, numbers)
+
+
+class _Padded:
+    """One plan's call, as a call of the plan for its bucket."""
+
+    def __init__(self, plan: Any, axes: Axes, sizes: dict[Hashable, int], replan: Any) -> None:
+        self.plan, self.supplied = plan, None
+        specs = list(plan.specs)
+        # By position: the shape to expand to first, the padded spec, and the fill.
+        self.steps: dict[int, tuple[Shape, Spec, Any]] = {}
+        for name, labels in axes.operands.items():
+            position = plan.positions.get(name, len(specs))
+            spec = plan.call[name] or spec_of(dtypes.bool, CPU, (1,) * len(labels))
+            pairs = zip(labels, spec.shape, strict=True)
+            shape = tuple(sizes.get(label, size) if name == axes.mask else size for label, size in pairs)
+            padded = tuple(bucket(size) if label in sizes else size for label, size in zip(labels, shape, strict=True))
+            if padded != shape:
+                self.steps[position] = shape, spec_of(spec.dtype, CPU, padded), axes.fills.get(name, 0)
+                self.supplied = name if position == len(specs) else self.supplied
+                specs[position : position + 1] = [self.steps[position][1]]
+        self.bucket, self.sizes, self.labels = replan(specs, self.supplied), sizes, axes.result
+
+    @classmethod
+    def of(cls, chooser: Chooser, numbers: Sequence[Any]) -> _Padded | None:
+        """None where the call cannot be padded, or is wrong: its own plan then says how."""
+        plan = chooser.plan
+        try:
+            axes = plan.definition.pads and plan.definition.pads(plan.call)
+            if axes is None or any(spec.numel == 0 for spec in plan.specs):
+                return None
+            seen: dict[Hashable, set[int]] = {}
+            for name, labels in axes.operands.items():
+                for label, size in zip(labels, plan.call[name].shape, strict=True) if plan.call[name] else ():
+                    if label is not None and size != 1:
+                        seen.setdefault(label, set()).add(size)
+            if any(len(found) > 1 for found in seen.values()):
+                return None
+            sizes = {label: size for label, (size,) in seen.items() if size in chooser.varying}
+            padded = cls(plan, axes, sizes, chooser.replan)
+            (output,) = padded.bucket.learn(plan.dynamic(numbers))
+            shape = []
+            for label, size in zip(axes.result, output.shape, strict=True):
+                if label in sizes and size != bucket(sizes[label]):
+                    return None
+                shape.append(sizes.get(label, size))
+        except (RuntimeError, IndexError, ValueError):
+            return None
+        padded.result = spec_of(output.dtype, CPU, tuple(shape), plan.strides(tuple(shape), 0))
+        return padded if padded.steps and set(padded.bucket.targets) <= padded.steps.keys() else None
+
+    result: Spec
+
+    def run(self, tensors: Sequence[Tensor], numbers: Sequence[Any]) -> Any:
+        plan, operands = self.plan, list(tensors)
+        target = tensors[self.bucket.targets[0]] if self.bucket.targets else None
+        if plan.prepare is not None:
+            plan.prepare(tensors, numbers)
+        if target is not None and _records(tensors):
+            history.check_writable(target)
+        if self.supplied:
+            operands.append(aten.ones((), dtype=dtypes.bool, device=CPU))
+        for position, (shape, spec, fill) in self.steps.items():
+            operand = operands[position]
+            operands[position] = _resized(
+                operand if operand.shape == shape else operand.expand(shape), spec, fill, "PadBackward"
+            )
+        found = Plan.run(self.bucket, operands, numbers)
+        result = _resized(found[0] if isinstance(found, (tuple, list)) else found, self.result, 0, plan.node_name)
+        if target is None:
+            return self.bucket.package([result])
+        memory.assign(target, result._storage.data, self.result)
+        if result._edge is not None:
+            history.rebase(target, result._edge)
+        return target
+
+
+def _resized(tensor: Tensor, spec: Spec, fill: Any, name: str) -> Tensor:
+    """A copy with each dimension cut or filled to the size in `spec`."""
+    values, data = tensor._host(), np.empty(spec.physical, spec.numpy)
+    logical, shared = to_logical(data, spec), [slice(min(pair)) for pair in zip(values.shape, spec.shape, strict=True)]
+    logical[(*shared, ...)] = values[(*shared, ...)]
+    for dim, size in enumerate(values.shape):
+        if size < spec.shape[dim]:
+            before, after = (slice(None),) * dim, shared[dim + 1 :]
+            edge = logical[(*before, slice(size - 1, size), *after)]
+            logical[(*before, slice(size, None), *after)] = edge if fill is EDGE else fill
+    result = wrap(data, spec)
+    if state.grad_enabled and (edge := history.edge_of(tensor)) is not None:
+        result._edge = history.view_node(_ResizeNode, name, edge, tensor._spec, (spec,)), 0
+    return result
+
+
+class _ResizeNode(Node):
+    parent: Spec
+
+    def apply(self, grads: Any, needed: tuple[bool, ...]) -> Grads:
+        if not TRACES:
+            return [_resized(grads[0], spec_of(self.parent.dtype, CPU, self.parent.shape), 0, "PadBackward")]
+        changes = [new - old for new, old in zip(self.parent.shape, grads[0].shape, strict=True)]
+        return [aten.constant_pad_nd(grads[0], [each for change in reversed(changes) for each in (0, change)])]
