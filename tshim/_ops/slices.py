@@ -67,10 +67,8 @@ def narrow(g: Geometry, /, dim: int, start: int, length: int) -> Geometry:
 
 @composite("narrow_copy")
 def narrow_copy(self: Tensor, dim: int, start: int, length: int) -> Tensor:
-    if not -self.ndim <= dim < self.ndim or start < -self.shape[dim] or start > self.shape[dim]:
-        raise RuntimeError(
-            f"narrow_copy(): dim {dim} or start {start} is out of range for the shape {list(self.shape)}"
-        )
+    if dim >= self.ndim:
+        raise RuntimeError(f"narrow_copy(): dim {dim} is out of range for the shape {list(self.shape)}")
     return aten.narrow(self, dim, start, length).clone(memory_format=formats.contiguous_format)
 
 

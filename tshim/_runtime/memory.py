@@ -26,6 +26,8 @@ def operand(tensor: Tensor) -> tuple[Any, Window | None]:
     """An array to pass to XLA, and the window that reads the tensor from it: None if it is `spec.physical` already."""
     storage, spec = tensor._storage, tensor._spec
     if type(storage.data) is np.ndarray:
+        if spec.dtype is not storage.spec.dtype:
+            _relabel(storage, spec)
         if 2 * spec.span >= storage.spec.numel:
             settle(storage)
         if type(storage.data) is np.ndarray and not spec.expanded:
@@ -34,6 +36,12 @@ def operand(tensor: Tensor) -> tuple[Any, Window | None]:
     window = window_of(storage.spec, spec)
     data = storage.data.copy() if storage.pinned else storage.data
     return data, None if window.direct else window.at(tensor._offset)
+
+
+def _relabel(storage: Storage, spec: Spec) -> None:
+    """Bytes that one tensor fills, such as weights read from a file, take its dtype so that no kernel bitcasts them."""
+    if spec is spec.packed() and spec.numel * spec.dtype.itemsize == storage.nbytes != 0 and not storage.pinned:
+        storage.data, storage.spec = storage.data.reshape(-1).view(spec.numpy).reshape(spec.physical), spec
 
 
 def settle(storage: Storage) -> None:

@@ -15,6 +15,7 @@ from tshim._core.state import TRACES, state
 from tshim._core.tensor import Tensor, alias, extends_tensor, from_host, wrap
 from tshim._core.window import to_physical
 from tshim._registry import aten, promotion
+from tshim._runtime import overrides
 
 __all__ = ["as_tensor", "asarray", "from_numpy", "frombuffer", "is_tensor", "tensor"]
 
@@ -188,25 +189,27 @@ def legacy_new(dtype: dtypes.dtype, place: Any, args: Sequence[Any], kwargs: dic
     return as_tensor(args[0], dtype, place)
 
 
+def _as_instance(fresh: Tensor, cls: type[Tensor]) -> Tensor:
+    tensor = alias(fresh, fresh._spec, fresh._offset, cls)
+    tensor._edge, tensor._view = fresh._edge, fresh._view
+    return tensor
+
+
 @extends_tensor
 class _Construction:
     def __new__(cls: Any, *args: Any, **kwargs: Any) -> Any:
         given = args[0] if len(args) == 1 and isinstance(args[0], Tensor) else None
         made = legacy_new(dtypes.get_default_dtype() if given is None else given.dtype, CPU, args, kwargs)
-        made.__class__ = cls
-        return made
+        return _as_instance(made, cls)
 
     @staticmethod
     def _make_subclass(cls: type[Tensor], data: Tensor, require_grad: bool = False) -> Tensor:
-        made = alias(data, data._spec, data._offset).requires_grad_(require_grad)
-        made.__class__ = cls  # last, so that the class's `__torch_function__` sees nothing of this
-        return made
+        with overrides.switched_off():  # the class's `__torch_function__` must see nothing of this
+            return alias(data, data._spec, data._offset, cls).requires_grad_(require_grad)
 
     def as_subclass(self: Any, cls: type[Tensor]) -> Tensor:
         """The same memory and history, as an instance of `cls`."""
-        view = aten.alias(self)
-        view.__class__ = cls
-        return view
+        return _as_instance(aten.alias(self), cls)
 
     def new(self: Any, *args: Any, **kwargs: Any) -> Tensor:
         return legacy_new(self.dtype, self.device, args, kwargs)
