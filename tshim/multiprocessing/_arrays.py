@@ -12,7 +12,6 @@ from tshim._core.shared_memory import Array
 from tshim._core.spec import Spec, spec_of
 from tshim._core.storage import Storage
 from tshim._core.tensor import Tensor, wrap
-from tshim._runtime.memory import SMALL
 
 Reduction = tuple[Any, ...]
 
@@ -67,11 +66,10 @@ def host_values(storage: Storage) -> Array | None:
     return None if place is META else storage.host()
 
 
-def rebuild_storage(values: Array | None, layout: Reduction, in_place: bool) -> Storage:
-    """`in_place` keeps large mapped memory where it is: a write or `.numpy()` would otherwise copy all of it."""
+def rebuild_storage(values: Array | None, layout: Reduction, pin: bool) -> Storage:
     storage = Storage(values, spec_of(*layout))
     if values is not None and values.flags.writeable:
-        storage.pinned = (in_place and values.size > SMALL) or shared_memory.segment_of(values) is not None
+        storage.pinned = pin or shared_memory.segment_of(values) is not None
     return storage
 
 

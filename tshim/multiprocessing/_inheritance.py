@@ -113,7 +113,7 @@ def reachable(names: Iterable[str]) -> list[str]:
             found[name] = None
             if _is_users(name):
                 waiting += [_home(value) for key, value in list(vars(sys.modules[name]).items()) if key[:2] != "__"]
-    return list(found)
+    return [name for name in list(sys.modules) if name in found]  # there, each comes after those that it imports
 
 
 def _is_data(value: Any, depth: int = _DEPTH) -> bool:
@@ -172,6 +172,8 @@ def _unchanged(old: Any, new: Any) -> bool:
 
 def restore_module_state(saved: ModuleState) -> None:
     for (module, cls), values in saved.items():
+        if values and module not in sys.modules and module.partition(".")[0] in sys.modules:
+            importlib.import_module(module)  # its package may import it later, on first use
         owner = sys.modules.get(module) if cls is None else getattr(sys.modules.get(module), cls, None)
         if owner is not None:
             for key, value in values.items():

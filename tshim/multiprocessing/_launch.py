@@ -15,7 +15,7 @@ from typing import Any
 from tshim._core.shared_memory import Descriptor
 from tshim.multiprocessing._channel import Channel
 from tshim.multiprocessing._inheritance import Settings, Surroundings
-from tshim.multiprocessing._parcels import Bequest
+from tshim.multiprocessing._parcels import Bequest, pack
 from tshim.multiprocessing._server import hear, tell
 
 _PROGRAM = """# tshim fork server
@@ -105,12 +105,11 @@ def _fork(modules: list[str]) -> tuple[int, Channel, Channel]:
     surroundings.environment = _ONE_THREAD | surroundings.environment
     while True:
         (status, their_status), (launch, their_launch) = Channel.pair(), Channel.pair()
-        wanted = [name for name in modules if name not in _unforkable]
         try:
             with _lock:
-                control = ensure_server(wanted).control
+                control = ensure_server(modules).control
                 ends = their_status.duplicate(), their_launch.duplicate()
-                tell(control, (surroundings, wanted), *ends, _output(1), _output(2))
+                tell(control, (surroundings, modules, _unforkable), *ends, _output(1), _output(2))
                 del ends, their_status, their_launch
                 answer = hear(status)
                 if isinstance(answer, str):
@@ -132,12 +131,13 @@ class Popen:
 
     def __init__(self, process: Any) -> None:
         util._flush_std_streams()  # type: ignore[attr-defined]
-        bequest = Bequest((process, Settings(), process._definitions()))
+        settings, bequest = pack(Settings()), Bequest((process, process._definitions()))
         self.pid, self._status, self._launch = _fork([*process._preload, *bequest.modules])
         self.sentinel = self._status.fileno()
         self.returncode: int | None = None
         self._owner, self._reading = os.getpid(), threading.Lock()
         with contextlib.suppress(ConnectionError):  # the exit code will tell
+            self._launch.send(settings)
             self._launch.send(bequest.parcel)
 
     def wait(self, timeout: float | None = None) -> int | None:

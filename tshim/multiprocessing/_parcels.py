@@ -113,22 +113,26 @@ class _Packer(cloudpickle.Pickler):
     def _storage(self, storage: Storage) -> Reduction:
         values: Any = _arrays.host_values(storage)
         if values is not None:
-            reduced = self._array(values, values.flags.writeable or not storage.pinned)
+            # Unless they are pinned, storages that hold the same array are not aliases: they copy it on a write.
+            reduced = self._array(values, values.flags.writeable) if storage.pinned else self._copy(values, True)
             values = values if reduced is NotImplemented else Call(reduced[0], *reduced[1])
-        return _arrays.rebuild_storage, (values, _arrays.layout_of(storage.spec), self.bequest)
+        # A large one stays where it is mapped, or a write or `.numpy()` would copy all of it in each process.
+        pin = self.bequest and (storage.pinned or storage.nbytes > _INLINE)
+        return _arrays.rebuild_storage, (values, _arrays.layout_of(storage.spec), pin)
+
+    def _copy(self, array: Array, writeable: bool) -> Any:
+        if array.nbytes <= self.inline:
+            return NotImplemented
+        dense = array if array.flags.forc else array.copy()
+        return _arrays.reduce_view(dense, dense, self._block(_arrays.raw_bytes(dense)), writeable)
 
     def _array(self, array: Array, writeable: bool) -> Any:
         if array.dtype.hasobject or not array.nbytes:
             return NotImplemented
-        root = None
-        if self.bequest or shared_memory.segment_of(array) is not None:
-            root = _arrays.covering_root(array)
+        aliased = self.bequest or shared_memory.segment_of(array) is not None
+        root = _arrays.covering_root(array) if aliased else None
         if root is None:
-            if array.nbytes <= self.inline:
-                return NotImplemented
-            root = array = array if array.flags.forc else array.copy()
-            if not self.bequest:
-                return _arrays.reduce_view(array, root, self._block(_arrays.raw_bytes(root)), writeable)
+            return self._copy(array, writeable)
         if id(root) not in self.roots:
             self.roots[id(root)] = root, self._memory(root)
         return _arrays.reduce_view(array, root, self.roots[id(root)][1], writeable)

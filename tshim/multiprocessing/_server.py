@@ -8,6 +8,7 @@ import contextlib
 import ctypes
 import gc
 import importlib
+import itertools
 import os
 import pickle
 import signal
@@ -21,11 +22,16 @@ import jax
 
 from tshim._core.shared_memory import Descriptor
 from tshim._dropin.launcher import keep_freed_memory
+from tshim._runtime import disk_cache
 from tshim.multiprocessing._channel import Channel
-from tshim.multiprocessing._parcels import Parcel, inherit
+from tshim.multiprocessing._parcels import Parcel, inherit, unpack
 
 _PR_SET_PDEATHSIG = 1
 _PARENT_CHECK_SECONDS = 1.0
+# What every worker would otherwise import for itself. JAX loads the dialects at its first compile.
+_COMMON = ["tshim.nn", "tshim.utils.data", "jaxlib.mlir.dialects.builtin", "jaxlib.mlir.dialects.mhlo"]
+
+_tried: set[str] = set()
 
 
 def tell(channel: Channel, value: Any, *files: Descriptor) -> None:
@@ -40,21 +46,41 @@ def _thread_count() -> int | None:
     return len(os.listdir("/proc/self/task")) if os.path.isdir("/proc/self/task") else None
 
 
-def _preload(names: list[str]) -> str | None:
+class _LeftToChildren(BaseException):
+    """Ends an import that has reached a module which must not be loaded before a fork."""
+
+
+class _Barrier:
+    def __init__(self, names: set[str]) -> None:
+        self.names = names
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
+        if name in self.names:
+            raise _LeftToChildren
+
+
+def _preload(names: list[str], unforkable: set[str]) -> str | None:
     """Import modules once for all later children. Returns one that started threads, as JAX does when it computes."""
-    before = _thread_count()
-    for name in names if before is not None else ():
-        if name not in sys.modules:
-            with contextlib.suppress(Exception, SystemExit):  # the child will fail again, and say why
-                importlib.import_module(name)
-            if _thread_count() != before:
-                return name
-    return None
+    before, barrier = _thread_count(), _Barrier(unforkable)
+    with_packages = [part for name in names for part in itertools.accumulate(name.split("."), "{}.{}".format)]
+    sys.meta_path.insert(0, barrier)
+    try:
+        for name in with_packages if before is not None else ():
+            if name not in sys.modules and name not in _tried:
+                _tried.add(name)
+                with contextlib.suppress(Exception, SystemExit, _LeftToChildren):  # a child will say what is wrong
+                    importlib.import_module(name)
+                if _thread_count() != before:
+                    return name
+        return None
+    finally:
+        sys.meta_path.remove(barrier)
 
 
 def _run_child(launch: Channel) -> int:
-    (process, settings, _), _ = inherit(launch.receive())
-    settings.adopt()
+    # The settings come first, since unpickling may import a module that computes.
+    unpack(launch.receive()).adopt()
+    (process, _), _ = inherit(launch.receive())
     return process._bootstrap(parent_sentinel=launch.fileno())
 
 
@@ -108,9 +134,9 @@ class _Server:
         status = Channel.over(request.files.pop(0))
         answer: Any
         try:
-            surroundings, modules = pickle.loads(request.data)
+            surroundings, modules, unforkable = pickle.loads(request.data)
             surroundings.adopt()
-            answer = _preload(modules)
+            answer = _preload(modules, unforkable)
             if answer is None:
                 answer = self._fork(status, request.files)
             else:
@@ -159,8 +185,8 @@ def main(control: int, parent: int) -> NoReturn:
     signal.signal(signal.SIGINT, lambda *_: None)
     jax.config.update("jax_platforms", "cpu")
     keep_freed_memory()
-    for name in ("tshim.nn", "tshim.utils.data"):
-        importlib.import_module(name)
+    _preload(_COMMON, set())
+    disk_cache.before_compile()  # it scans the whole cache the first time, which no child should have to repeat
     os.set_inheritable(control, False)
     _Server(Channel(socket.socket(fileno=control))).serve(parent)
     os._exit(0)

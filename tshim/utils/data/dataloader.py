@@ -99,7 +99,7 @@ class DataLoader(Generic[_T_co]):
         if streaming:
             _check_stream(dataset, shuffle, sampler, batch_sampler)
             if isinstance(dataset, IterDataPipe):
-                self.dataset = graph_settings.apply_shuffle_settings(dataset, shuffle)
+                self._set_shuffle(shuffle)
         if sampler is not None and shuffle:
             raise ValueError("sampler option is mutually exclusive with shuffle")
         if batch_sampler is not None:
@@ -130,6 +130,12 @@ class DataLoader(Generic[_T_co]):
         self.check_worker_number_rationality()
         if num_workers and not self._on_threads and hasattr(os, "fork"):
             ensure_server([])  # its imports then overlap the rest of the program's set-up
+
+    def _set_shuffle(self, shuffle: bool | None) -> None:
+        if shuffle and not graph_settings.shufflers_of(self.dataset):
+            warnings.warn("`shuffle=True` has no effect on a pipe with no `.shuffle()` step: add one", stacklevel=3)
+        else:
+            graph_settings.apply_shuffle_settings(self.dataset, shuffle)
 
     @property
     def multiprocessing_context(self) -> Any:

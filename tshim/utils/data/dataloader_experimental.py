@@ -6,6 +6,7 @@ from typing import Any
 
 from tshim.utils.data._utils.fetch import _DatasetKind
 from tshim.utils.data.dataloader import DataLoader
+from tshim.utils.data.graph_settings import apply_shuffle_settings
 
 __all__ = ["DataLoader2"]
 
@@ -32,6 +33,9 @@ class DataLoader2(DataLoader[Any]):
         super().__init__(*args, **kwargs)
         if batch_outside_worker and not self._auto_collation:
             raise ValueError("batch_outside_worker needs batches, and batch_size=None turns batching off")
+
+    def _set_shuffle(self, shuffle: bool | None) -> None:
+        self.dataset = apply_shuffle_settings(self.dataset, shuffle)
 
     def _sample_loader(self) -> DataLoader[Any]:
         shared = "num_workers timeout worker_init_fn generator prefetch_factor persistent_workers in_order".split()

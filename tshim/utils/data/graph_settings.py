@@ -54,7 +54,7 @@ def apply_sharding(
     return datapipe
 
 
-def _shufflers(datapipe: Any) -> list[Any]:
+def shufflers_of(datapipe: Any) -> list[Any]:
     return [pipe for pipe in get_all_graph_pipes(traverse_dps(datapipe)) if _has(pipe, "set_shuffle", "set_seed")]
 
 
@@ -62,10 +62,10 @@ def apply_shuffle_settings(datapipe: Any, shuffle: bool | None = None) -> Any:
     """Switch every shuffler on or off. If one is wanted and there is none, it is added at the end."""
     if shuffle is None:
         return datapipe
-    if shuffle and not _shufflers(datapipe):
+    if shuffle and not shufflers_of(datapipe):
         warnings.warn("`shuffle=True` was set for a pipe with no Shuffler, so one is added at its end", stacklevel=2)
         datapipe = datapipe.shuffle()
-    for shuffler in _shufflers(datapipe):
+    for shuffler in shufflers_of(datapipe):
         shuffler.set_shuffle(shuffle)
     return datapipe
 

@@ -212,4 +212,4 @@ class Unreadable(Failure):
         self.error = error
 
     def exception(self) -> BaseException:
-        return self.error
+        return vars(self).pop("error")

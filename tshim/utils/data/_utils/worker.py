@@ -80,7 +80,7 @@ class Failure:
             rebuilt = self._rebuilt()
             return RuntimeError(self.message) if rebuilt is None else rebuilt
         self.spare.add_note(self.message)
-        return self.spare
+        return vars(self).pop("spare")  # kept, it would form a cycle with its traceback, and so keep the workers
 
 
 class Exhausted:
