@@ -66,7 +66,8 @@ class Settings:
         self.environment = dict(os.environ)
         self.jax = {name: jax.config.values[name] for name in ("jax_platforms", "jax_enable_x64")}
         # A filter's category is kept by name: importing its library only to silence it would be a waste.
-        self.filters = [(*rule[:2], (rule[2].__module__, rule[2].__name__), *rule[3:]) for rule in warnings.filters]
+        rules: list[Any] = [rule for rule in warnings.filters if isinstance(rule[2], type)]
+        self.filters = [(*rule[:2], (rule[2].__module__, rule[2].__name__), *rule[3:]) for rule in rules]
 
     def adopt(self) -> None:
         dtypes.set_default_dtype(self.dtype)

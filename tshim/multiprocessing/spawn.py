@@ -82,10 +82,10 @@ class ProcessContext:
         return [process.pid for process in self.processes]
 
     def _read_tracebacks(self) -> None:
-        for pipe in wait(list(self._open), 0):
+        for pipe in [pipe for pipe in self._open if pipe.poll()]:
             index = self._open.pop(pipe)
             try:
-                self._tracebacks[index] = pipe.recv()  # type: ignore[union-attr]
+                self._tracebacks[index] = pipe.recv()
             except (EOFError, OSError):
                 continue
 

@@ -26,7 +26,8 @@ class _BaseDataLoaderIter:
         self._collate_fn, self._index_sampler = loader.collate_fn, loader._index_sampler
         self._num_workers = loader.num_workers
         group = running_group()
-        self._world_size, self._rank = (1, 0) if group is None else (group.get_world_size(), group.get_rank())
+        self._world_size: int = 1 if group is None else group.get_world_size()
+        self._rank: int = 0 if group is None else group.get_rank()
         self._rewind(loader)
         self._base_seed = draw_seed(loader.generator)
 

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-import tshim
+from tshim._tensor.construction import tensor
+from tshim.serialization import load
 from tshim.utils.data.datapipes.utils.common import StreamWrapper
 
 __all__ = [
@@ -33,7 +34,7 @@ _BASIC: dict[str, Callable[[bytes], Any]] = {
     "cls cls2 class count index inx id": int,
     "json jsn": json.loads,
     "pyd pickle": pickle.loads,
-    "pt": lambda data: tshim.load(io.BytesIO(data)),
+    "pt": lambda data: load(io.BytesIO(data)),
 }
 _IMAGES = "jpg jpeg png ppm pgm pbm pnm".split()
 # By name: the library, the element type and the colour mode.
@@ -83,7 +84,7 @@ class ImageHandler:
         if library == "pil":
             return image
         values = np.array(image) if element == "uint8" else np.array(image, np.float32) / 255
-        return values if library == "numpy" else tshim.tensor(np.atleast_3d(values).transpose(2, 0, 1))
+        return values if library == "numpy" else tensor(np.atleast_3d(values).transpose(2, 0, 1))
 
 
 class MatHandler:
