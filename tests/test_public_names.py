@@ -2,11 +2,10 @@ import pytest
 
 from conformance import names
 
-# Training on several devices, quantization and the profiler.
+# Quantization, and the profiler's internals.
 MAY_BE_MISSING = {
-    "nn": "DataParallel SyncBatchNorm parallel intrinsic qat quantizable quantized",
-    "autograd": """DeviceType ProfilerActivity ProfilerConfig ProfilerEvent ProfilerState kineto_available profiler
-        profiler_legacy profiler_util""",
+    "nn": "intrinsic qat quantizable quantized",
+    "autograd": "DeviceType ProfilerActivity ProfilerConfig ProfilerEvent ProfilerState kineto_available profiler_legacy",
 }
 
 

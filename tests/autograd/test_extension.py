@@ -28,6 +28,8 @@ def test_a_custom_operator_compiles_with_its_own_backward():
         value, grad = step(x)
         assert (value.item(), grad.tolist()) == (total, [7, 7, 7])
         offset += 1
+    with pytest.raises(NotImplementedError, match="forward-mode"):
+        tshim.func.jvp(shifted, (offset,), (offset,))
     assert pickle.loads(pickle.dumps(tshim.ops.checks.shifted.default)) is tshim.ops.checks.shifted.default
 
 

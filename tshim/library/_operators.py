@@ -77,6 +77,8 @@ class CustomOverload(ops.OpOverload):
                     return self._call(kernel, args, kwargs)
         if TRACES and any(map(levels_of, tensors)) and (rule := self._registered(VMAP)) is not None:
             return _by_vmap_rule(rule, args, kwargs)
+        if self._registered(BACKWARD) and any(dual.get(x) is not None for dual in state.duals for x in tensors):
+            raise NotImplementedError(f"{self.name()} has no forward-mode derivative: use an autograd.Function's jvp")
         if state.grad_enabled and any(tensor.requires_grad for tensor in tensors):
             if (recorder := self._registered(BACKWARD)) is not None:
                 return recorder(self, args, kwargs)
