@@ -5,7 +5,8 @@ from conformance import names
 # Quantization, and the profiler's internals.
 MAY_BE_MISSING = {
     "nn": "intrinsic qat quantizable quantized",
-    "autograd": "DeviceType ProfilerActivity ProfilerConfig ProfilerEvent ProfilerState kineto_available profiler_legacy",
+    "autograd": """DeviceType ProfilerActivity ProfilerConfig ProfilerEvent ProfilerState kineto_available
+        profiler_legacy""",
 }
 
 

@@ -39,8 +39,9 @@ def _plain(value: Any) -> Any:
         args, kwargs = value.built_from
         named = [(key, _plain(each)) for key, each in kwargs.items()]
         return observe.OBJECT, f"nn.{type(value).__name__}", list(map(_plain, args)), named
-    if callable(value) and getattr(torch.nn.functional, getattr(value, "__name__", ""), None) is value:
-        return observe.OBJECT, f"nn.functional.{value.__name__}"
+    name = getattr(value, "__name__", "")
+    if callable(value) and getattr(torch.nn.functional, name, None) is value:
+        return observe.OBJECT, f"nn.functional.{name}"
     return value
 
 

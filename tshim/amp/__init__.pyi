@@ -12,8 +12,11 @@ from tshim._core.formats import layout as _layout, memory_format as _memory_form
 from tshim._core.generator import Generator as _Generator
 from tshim._core.tensor import Tensor as _Tensor
 from tshim.amp import autocast_mode as autocast_mode
+from tshim.amp import grad_scaler as grad_scaler
 from tshim.amp.autocast_mode import autocast as autocast
 from tshim.amp.autocast_mode import custom_bwd as custom_bwd
 from tshim.amp.autocast_mode import custom_fwd as custom_fwd
 from tshim.amp.autocast_mode import is_autocast_available as is_autocast_available
+from tshim.amp.grad_scaler import GradScaler as GradScaler
+from tshim.amp.grad_scaler import OptState as OptState
 

@@ -134,7 +134,12 @@ def impl(qualname: Any, types: Any, func: Any = None, *, lib: Library | None = N
         return now_or_later(lambda kernel: qualname.impl(types, kernel, func or ""), None)
     name, types = name_of(qualname), [types] if isinstance(types, str) else types
     keys = [EXPLICIT if each == "default" else each if each in _KEYS else key_of(device(each).type) for each in types]
-    return now_or_later(lambda kernel: [_library(name, lib).impl(name, kernel, key) for key in keys], func)
+
+    def register(kernel: Kernel) -> None:
+        for key in keys:
+            _library(name, lib).impl(name, kernel, key)
+
+    return now_or_later(register, func)
 
 
 def register_kernel(
