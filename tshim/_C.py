@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from types import SimpleNamespace
 from typing import Any
 
+from tshim._core.device import available, device
 from tshim._core.generator import Generator
 from tshim._core.sizes import Size
 from tshim._core.tensor import Tensor as TensorBase
@@ -55,6 +56,16 @@ class DispatchKeySet:
 
 def _log_api_usage_once(event: str) -> None:
     """tshim keeps no record of what is used."""
+
+
+def _get_tracing_state() -> bool | None:
+    from tshim.jit import is_tracing
+
+    return is_tracing() or None
+
+
+def _get_accelerator() -> device:
+    return device("cuda" if available("cuda") else "tpu" if available("tpu") else "cpu")
 
 
 def _get_privateuse1_backend_name() -> str:

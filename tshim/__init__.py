@@ -18,7 +18,7 @@ from tshim._runtime import exports as _exports
 from tshim._runtime import overrides as _overrides
 from tshim._runtime.executables import stats
 from tshim._tensor import legacy_types as _legacy_types
-from tshim._tensor import subclasses as _subclasses
+from tshim._tensor import subclasses as _tensor_subclasses
 from tshim.autograd.grad_mode import (
     enable_grad,
     inference_mode,
@@ -30,12 +30,13 @@ from tshim.autograd.grad_mode import (
 from tshim.torch_version import __version__
 
 newaxis = None
+legacy_contiguous_format = contiguous_format  # noqa: F405
 
 # The operators come first, so that a function written in Python replaces the generated one of its name.
 globals().update(_exports.operators("torch"))
 globals().update({name: getattr(package, name) for package in (_tensor, functional) for name in package.__all__})
 _overrides.publish(globals(), ["as_tensor", "asarray", "tensor"])
-_subclasses.publish_methods()
+_tensor_subclasses.publish_methods()
 globals().update(_dtypes.BY_NAME, **_dtypes.ALIASES)
 globals().update(_legacy_types.tensor_types("cpu", __name__))
 
@@ -62,6 +63,7 @@ _LAZY = {
     "_symbolic": """_assert _check _check_tensor_all _check_tensor_all_with _check_value _check_with
         SymBool SymFloat SymInt sym_float sym_int sym_ite sym_max sym_min sym_not sym_sqrt sym_sum""",
     "_absent_dtypes": "float4_e2m1fn_x2 qint8 qint32 quint8 quint4x2 quint2x4",
+    "jit": "ScriptModule",
     "_devices": "Event Stream get_device_module",
     "_C": """DisableTorchFunction DisableTorchFunctionSubclass DispatchKey DispatchKeySet OutOfMemoryError
         PyTorchFileReader PyTorchFileWriter""",

@@ -38,6 +38,8 @@ def lack(dotted: str, modules: int = 0) -> tuple[str, str] | None:
     parts = dotted.split(".")
     value: Any = tshim
     for count, part in enumerate(parts[1:], 2):
+        if value is None:  # a setting, which may have a value where the program runs
+            break
         try:
             value = _member(value, part, count <= modules)
         except ImportError as error:

@@ -3,3 +3,8 @@
 from tshim.mps import is_available
 
 is_built = is_available
+
+
+def is_macos_or_newer(major: int, minor: int) -> bool:
+    """False, as in every build without MPS."""
+    return False

@@ -1,0 +1,104 @@
+"""The names that libraries touch, the placeholders among them, and the device modules."""
+
+import importlib
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+import tshim
+from tests import recordings
+from tests.libraries import surface_scenarios
+from tshim import _devices
+from tshim._placeholders import is_placeholder
+
+# What the libraries in docs/libraries.md and common training scripts touch, traced on PyTorch's CPU build.
+NAMES = Path(__file__).with_name("names.txt").read_text().split()
+
+
+def resolve(name):
+    path, value = "tshim", tshim
+    for part in name.split(".")[1:]:
+        path += f".{part}"
+        value = getattr(value, part) if hasattr(value, part) else importlib.import_module(path)
+    return value
+
+
+@pytest.mark.parametrize("name", surface_scenarios.SCENARIOS)
+def test_recorded(name):
+    if name == "no_accelerator" and tshim.accelerator.is_available():
+        pytest.skip("this machine has an accelerator")
+    recordings.check(tshim, surface_scenarios, name)
+
+
+def test_every_name_resolves():
+    assert len(NAMES) > 700
+    for name in NAMES:
+        resolve(name)
+
+
+def test_every_placeholder_raises_with_its_name():
+    placeholders = [value for value in map(resolve, NAMES) if is_placeholder(value)]
+    assert tshim.fx.Tracer in placeholders and tshim.distributed.init_process_group in placeholders
+    for value in placeholders:
+        with pytest.raises(NotImplementedError, match=rf"^torch\..*{value.__name__} is not implemented"):
+            value(1, option=2)
+
+
+def test_a_placeholder_class_can_be_imported_tested_for_and_subclassed():
+    from tshim.distributed.tensor.placement_types import Shard
+
+    class Mine(Shard):
+        pass
+
+    assert Shard is tshim.distributed.tensor.Shard and not isinstance(tshim.ones(1), Shard | Mine)
+    assert not hasattr(Shard, "anything") and not tshim.distributed.is_available()
+    with pytest.raises(NotImplementedError, match="Shard"):
+        Mine()
+    with pytest.raises(NotImplementedError, match="qint8"):
+        tshim.zeros(1, dtype=tshim.qint8)
+
+
+def test_events_time_the_work_between_them():
+    start, end = tshim.cpu.Event(enable_timing=True), tshim.cpu.Event(enable_timing=True)
+    start.record()
+    with pytest.raises(ValueError, match="recorded"):
+        start.elapsed_time(end)
+    time.sleep(0.01)
+    with tshim.cpu.stream(tshim.cpu.Stream()):
+        tshim.cpu.current_stream().record_event(end)
+    assert start.elapsed_time(end) >= 10
+
+
+@pytest.fixture
+def gpus(monkeypatch):
+    """Two made-up GPUs with one allocator, whose figures the test sets."""
+    figures = {"bytes_in_use": 10, "peak_bytes_in_use": 90, "bytes_limit": 200, "pool_bytes": 150}
+    gpu = SimpleNamespace(device_kind="Toy", compute_capability="7.5", core_count=4, memory_stats=lambda: dict(figures))
+    monkeypatch.setattr("jax.local_devices", lambda backend: [gpu, gpu] if backend == "gpu" else [])
+    monkeypatch.setattr(_devices, "_peak_at_reset", {})
+    return figures
+
+
+def test_cuda_reports_what_jax_knows(gpus):
+    cuda = tshim.cuda
+    assert tuple(cuda.get_device_properties(1)) == ("Toy", 7, 5, 200, 4) and cuda.mem_get_info() == (190, 200)
+    assert cuda.is_bf16_supported() and not cuda.is_bf16_supported(including_emulation=False)
+    assert (cuda.memory_allocated(), cuda.max_memory_allocated(), cuda.memory_reserved()) == (10, 90, 150)
+    assert tshim.accelerator.current_accelerator() == tshim.device("cuda") and tshim.accelerator.device_count() == 2
+    cuda.reset_peak_memory_stats()
+    assert cuda.max_memory_allocated() == 10
+    gpus["peak_bytes_in_use"] = 120
+    assert cuda.max_memory_allocated() == 120
+
+
+def test_what_a_gpu_cannot_honour_is_not_silent(gpus, monkeypatch):
+    monkeypatch.delenv("XLA_FLAGS", raising=False)
+    tshim.cuda.set_device(0)
+    with pytest.raises(NotImplementedError, match="cuda:1"):
+        tshim.cuda.set_device(1)
+    with pytest.raises(NotImplementedError, match="several GPUs"):
+        tshim.nn.DataParallel(tshim.nn.ReLU())
+    with pytest.warns(UserWarning, match="deterministic"), tshim.backends.cudnn.flags(deterministic=True):
+        pass
