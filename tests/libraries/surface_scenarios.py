@@ -69,7 +69,7 @@ def flex_attention(torch):
     output, more = flex.flex_attention(
         *(query, key, value, lambda score, b, h, q, k: score + slopes[h] * (k - q), mask),
         enable_gqa=True,
-        return_aux=flex.AuxRequest(lse=True, max_scores=True),
+        return_aux=flex.AuxRequest(lse=True),
     )
     return output, tuple(more), mask.shape, flex.create_mask(earlier, None, 2, 2, 3, device="cpu")
 

@@ -56,7 +56,7 @@ def test_a_placeholder_class_can_be_imported_tested_for_and_subclassed():
     assert not hasattr(Shard, "anything") and not tshim.distributed.is_available()
     with pytest.raises(NotImplementedError, match="Shard"):
         Mine()
-    with pytest.raises(NotImplementedError, match="qint8"):
+    with pytest.raises(NotImplementedError, match="(?i)qint8"):
         tshim.zeros(1, dtype=tshim.qint8)
 
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import tshim
 from tshim import Tensor
+from tshim._dynamo._trace_wrapped_higher_order_op import TransformGetItemToIndex
 from tshim.func import vmap
 
 __all__ = ["AuxOutput", "AuxRequest", "BlockMask", "and_masks", "create_block_mask", "create_mask", "flex_attention"]
@@ -37,7 +38,8 @@ def _over_positions(function: Callable[..., Tensor], sizes: Any, device: Any, *s
     """`function(*score, batch, head, query, key)` at every position."""
     for axis in reversed(range(4)):
         function = vmap(function, in_dims=(*[0] * len(scores), *(0 if each == axis else None for each in range(4))))
-    return function(*scores, *(tshim.arange(size, device=device) for size in sizes))
+    with TransformGetItemToIndex():
+        return function(*scores, *(tshim.arange(size, device=device) for size in sizes))
 
 
 def noop_mask(batch: Tensor, head: Tensor, token_q: Tensor, token_kv: Tensor) -> Tensor:
