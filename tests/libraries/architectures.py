@@ -60,7 +60,10 @@ def _transformers(name, torch):
     if model.main_input_name == "pixel_values":
         inputs = {"pixel_values": torch.randn(2, 3, 32, 32)}
     else:
-        inputs = {"input_ids": torch.randint(3, 64, (2, 6)), "attention_mask": torch.tensor([[1] * 6, [1] * 4 + [0] * 2])}
+        inputs = {
+            "input_ids": torch.randint(3, 64, (2, 6)),
+            "attention_mask": torch.tensor([[1] * 6, [1] * 4 + [0] * 2]),
+        }
         inputs |= {"decoder_input_ids": inputs["input_ids"]} if model.config.is_encoder_decoder else {}
     return _results(torch, model, lambda model: model(**inputs)[0])
 

@@ -74,5 +74,23 @@ def flex_attention(torch):
     return output, tuple(more), mask.shape, flex.create_mask(earlier, None, 2, 2, 3, device="cpu")
 
 
-_ALL = no_accelerator, switches, small_functions, profiler_schedules, one_process_parallelism, flex_attention
+def flop_counts(torch):
+    nn, counting = torch.nn, importlib.import_module(f"{torch.__name__}.utils.flop_counter")
+    head = nn.Sequential(nn.Linear(4, 5), nn.Linear(5, 2, bias=False))
+    model = nn.Sequential(nn.Conv1d(4, 6, 3, groups=2), nn.ConvTranspose1d(6, 2, 2), head).to("meta")
+    with counting.FlopCounterMode(display=False) as counter:
+        x = model(torch.empty(3, 4, 5, device="meta"))
+        (x @ x)[0].mm(x[0])
+    return counter.get_total_flops(), counter.get_flop_counts()
+
+
+_ALL = (
+    no_accelerator,
+    switches,
+    small_functions,
+    profiler_schedules,
+    one_process_parallelism,
+    flex_attention,
+    flop_counts,
+)
 SCENARIOS = {scenario.__name__: scenario for scenario in _ALL}

@@ -19,7 +19,9 @@ def _read(value):
     if value.tag.startswith("_hparams_"):
         from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 
-        return HParamsPluginData.FromString(value.metadata.plugin_data.content).SerializeToString(deterministic=True).hex()
+        return (
+            HParamsPluginData.FromString(value.metadata.plugin_data.content).SerializeToString(deterministic=True).hex()
+        )
     return value.SerializeToString().hex()
 
 

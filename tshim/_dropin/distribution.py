@@ -7,8 +7,15 @@ from pathlib import Path
 from tshim.torch_version import __version__
 
 INSTALLER = "tshim"
+# peft uses Jinja without declaring it, because PyTorch brings it.
+_METADATA = f"""Metadata-Version: 2.1
+Name: torch
+Version: {__version__}
+Summary: An alias of tshim
+Requires-Dist: jinja2
+"""
 FILES = {
-    "METADATA": f"Metadata-Version: 2.1\nName: torch\nVersion: {__version__}\nSummary: An alias of tshim\n",
+    "METADATA": _METADATA,
     "INSTALLER": f"{INSTALLER}\n",
     "top_level.txt": "torch\n",
 }

@@ -108,18 +108,18 @@ def hparams(
     """The three messages of one run: the experiment's columns, its start with the values, and its end."""
     if not (isinstance(hparam_dict, dict) and isinstance(metric_dict, dict)):
         raise TypeError("hparam_dict and metric_dict should be dictionary.")
-    kinds = {bool: api_pb2.DATA_TYPE_BOOL, str: api_pb2.DATA_TYPE_STRING}
-    fields = {bool: "bool_value", str: "string_value", int: "number_value", float: "number_value"}
     experiment, start = api_pb2.Experiment(), plugin_data_pb2.SessionStartInfo()
     for name, value in hparam_dict.items():
         if value is None:
             continue
         value = value.item() if isinstance(value, (Tensor, np.generic)) else value
-        kind = next((kind for kind in fields if isinstance(value, kind)), None)
-        if kind is None:
+        if not isinstance(value, (int, float, str)):
             raise ValueError(f"the value of {name!r} should be one of int, float, str, bool, or torch.Tensor")
-        setattr(start.hparams[name], fields[kind], value)
-        column = experiment.hparam_infos.add(name=name, type=kinds.get(kind, api_pb2.DATA_TYPE_FLOAT64))
+        if isinstance(value, str):
+            start.hparams[name].string_value, kind = value, api_pb2.DATA_TYPE_STRING
+        else:  # PyTorch logs a bool as a number too
+            start.hparams[name].number_value, kind = float(value), api_pb2.DATA_TYPE_FLOAT64
+        column = experiment.hparam_infos.add(name=name, type=kind)
         if name in (hparam_domain_discrete or {}):
             column.domain_discrete.extend((hparam_domain_discrete or {})[name])
     for name in metric_dict:
