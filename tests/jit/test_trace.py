@@ -129,6 +129,10 @@ def test_what_a_graph_cannot_hold_is_refused(reason):
     assert dict(vars(tshim.Tensor)) == before
 
 
+def test_a_library_that_looks_for_jax_arrays_finds_none():
+    assert jit.trace(lambda x: x.jax() if hasattr(x, "jax") else -x, rows(2))(rows(1)).equal(-rows(1))
+
+
 def test_an_operand_that_came_back_unchanged_may_be_copied_later():
     def function(x):
         x.contiguous().add_(1)

@@ -201,6 +201,17 @@ def _moves_generator(r: Recorder, *args: Any) -> None:
     r.refuse("seeds a random generator, or sets its state")
 
 
+def _hidden(method: Any) -> property:
+    """Libraries look for `Tensor.jax`, call it and ignore any error, which would stop the recording for nothing."""
+
+    def get(tensor: Tensor) -> Any:
+        if local.recorder is not None:
+            raise AttributeError("Tensor.jax cannot be used while a model is recorded")
+        return method.__get__(tensor)
+
+    return property(get)
+
+
 def _replacements() -> Iterator[tuple[Any, str, Any]]:
     hooks: list[tuple[Any, str, Hook | None]] = [
         *((Tensor, name, hook) for name, hook in (dict.fromkeys(_UNWATCHED) | _METHODS).items()),
@@ -214,6 +225,7 @@ def _replacements() -> Iterator[tuple[Any, str, Any]]:
     for owner, name, hook in hooks:
         yield owner, name, _hooked(inspect.getattr_static(owner, name), hook)
     yield Tensor, "_storage", _watched(vars(Tensor)["_storage"], _reached, is_memory=True)
+    yield Tensor, "jax", _hidden(vars(Tensor)["jax"])
     yield Tensor, "_edge", _watched(vars(Tensor)["_edge"], _reached)
     yield Tensor, "_spec", _watched(vars(Tensor)["_spec"], _measured)
 
