@@ -98,7 +98,8 @@ def _scripted_class(cls: Any) -> Any:
 def twin_of(module: Any, made: dict[int, Module]) -> Any:
     """A scripted module with attributes and modes of its own, and the tensors of `module`."""
     if id(module) not in made:
-        cls = type(module) if isinstance(module, ScriptModule) else _scripted_class(type(module))
+        cls: Any = type(module)
+        cls = cls if isinstance(module, ScriptModule) else _scripted_class(cls)
         twin = made[id(module)] = object.__new__(cls)
         for name, value in vars(module).items():
             if type(value) is Attribute:
