@@ -74,6 +74,11 @@ def test_arrays_are_shared_until_written():
     assert array.tolist() == [[0, 1, 2], [3, 4, 5]]
 
 
+def test_arrays_are_tracers_under_compile():
+    function = tshim.compile(lambda x: interop.from_jax(x.jax() * 2), fullgraph=True)
+    assert [function(tshim.tensor(value)).item() for value in (1.0, 2.0)] == [2, 4]
+
+
 def test_dlpack_shares_memory():
     tensor = tshim.zeros(2, 2)
     tshim.from_dlpack(tshim.to_dlpack(tensor.t()))[0, 1] = 3

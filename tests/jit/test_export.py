@@ -116,3 +116,15 @@ def test_the_example_runs_with_jax_alone(example, python, tmp_path):
     runner = f"import runpy, sys; sys.modules['tshim'] = None; runpy.run_path({str(EXAMPLES / 'run_exported.py')!r}, "
     done = python("-c", runner + "run_name='__main__')", "model.pt2")
     assert [line.split()[-1] for line in done.stdout.splitlines()] == ["inside"] * 2 + ["outside"] * 2, done.stderr
+
+
+def test_two_symbolic_sizes_in_views(saved, in_jax):
+    module, x = Calls(lambda x: x[:, 1:, :2].sum(1) + x[..., 2:].unflatten(2, (2, 1))[:, -1, :, 0]), tshim.rand(3, 5, 4)
+    forward = in_jax(saved(export(module, (x[:2, :3],), dynamic_shapes=({0: Dim("b"), 1: Dim("t")},))))
+    np.testing.assert_allclose(forward(x.numpy())[0], module(x), rtol=1e-6)
+
+
+def test_the_code_can_tell_that_it_is_exported():
+    module = Calls(lambda x: (x, tshim.compiler.is_exporting(), tshim.compiler.is_compiling()))
+    assert export(module, (tshim.ones(1),)).module()(tshim.ones(1))[1:] == (True, True)
+    assert module(None)[1:] == (False, False)

@@ -68,7 +68,17 @@ def less(a: int, b: int) -> bool:
                 return answer
         except InconclusiveDimensionOperation:
             continue
+    if is_symbolic(a) and is_symbolic(b) and b % a == 0:
+        return True  # JAX cannot order `t` and `b * t`
     return not is_symbolic(a)
+
+
+def surely_less(a: int, b: int) -> bool:
+    """Whether `a < b` for every value of the symbols."""
+    try:
+        return a < b
+    except InconclusiveDimensionOperation:
+        return False
 
 
 def largest(a: int, b: int) -> int:

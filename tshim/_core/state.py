@@ -13,6 +13,8 @@ class _State(threading.local):
         self.inference = False
         self.default_device: Any = None
         self.trace: Any = None
+        # Inside `export.export`, which runs the code eagerly while it records.
+        self.exporting = False
         # The open levels of `vmap` and of forward-mode differentiation, outermost first.
         self.levels: tuple[Any, ...] = ()
         self.duals: tuple[Any, ...] = ()

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from tshim._core import strides
-from tshim._core.sizes import common_divisor, less
+from tshim._core.sizes import common_divisor, less, surely_less
 from tshim._core.spec import Spec
 
 
@@ -26,6 +26,15 @@ def reinterpret(array: Array, dtype: Any) -> Array:
         return lax.complex(pairs[:, 0], pairs[:, 1])
     ratio = max(jnp.dtype(dtype).itemsize // flat.dtype.itemsize, 1)
     return flat[: flat.size // ratio * ratio].view(dtype)
+
+
+def _index(offset: Any, unit: int, length: int) -> Any:
+    """`offset // unit % length`. For symbolic sizes JAX cannot simplify that, or prove the slice in bounds."""
+    if isinstance(offset, Array) or type(offset) is type(unit) is type(length) is int:
+        return offset // unit % length
+    steps = 0 if surely_less(offset, unit) else offset // unit
+    # At a size where the two are equal the box is empty, or else `lax.slice` refuses it.
+    return steps if steps != length and surely_less(steps, length + 1) else steps % length
 
 
 class Window:
@@ -61,7 +70,7 @@ class Window:
     def at(self, offset: int) -> Window:
         """The window to use for a view that starts at `offset`."""
         for length, unit, box, _ in self.axes[1:]:
-            if box != 1 and less(length, offset // unit % length + box):
+            if box != 1 and less(length, _index(offset, unit, length) + box):
                 return self.gathered
         return self
 
@@ -114,7 +123,7 @@ class Window:
         return -values if self.spec.neg else values
 
     def _starts(self, offset: Any) -> list[Any]:
-        return [0 * offset if box == length else offset // unit % length for length, unit, box, _ in self.axes]
+        return [0 * offset if box == length else _index(offset, unit, length) for length, unit, box, _ in self.axes]
 
     def _box(self, grid: Array, offset: Any) -> Array:
         starts, sizes = self._starts(offset), [axis[2] for axis in self.axes]

@@ -6,10 +6,11 @@ import jax
 import numpy as np
 
 from tshim._core import dtypes
-from tshim._core.device import CPU, META, device, from_jax_device
+from tshim._core.device import CPU, META, accelerator_type, device, from_jax_device
 from tshim._core.spec import spec_of
-from tshim._core.state import forbid_tracing
+from tshim._core.state import state
 from tshim._core.tensor import Tensor, extends_tensor, wrap
+from tshim._runtime import memory
 from tshim._runtime.capture.pure import logical_array
 from tshim._runtime.executables import jax_placement
 from tshim._tensor.construction import from_numpy
@@ -20,12 +21,16 @@ _DLPACK_CPU = 1
 
 
 def to_jax(tensor: Tensor) -> jax.Array:
-    """The tensor's present values. A contiguous tensor shares the array until it is next written."""
+    """The tensor's present values. A contiguous tensor shares the array until it is next written.
+
+    In a function that is being compiled, this is a tracer. No gradient flows through it.
+    """
     if not isinstance(tensor, Tensor):
         raise TypeError(f"to_jax takes a tensor, not {type(tensor).__name__}")
     if tensor.device is META:
         raise NotImplementedError("Cannot copy out of meta tensor; no data!")
-    forbid_tracing("it converts a tensor to a JAX array (use interop.call_jax)")
+    if state.trace is not None:
+        return memory.traced_value(tensor)
     storage = tensor._storage
     with jax.enable_x64(True), jax.default_device(jax_placement(tensor.device)):
         if type(storage.data) is np.ndarray and not storage.pinned and tensor._spec is storage.spec:
@@ -36,6 +41,9 @@ def to_jax(tensor: Tensor) -> jax.Array:
 
 def from_jax(array: jax.Array) -> Tensor:
     """A tensor on this array. Writing to the tensor leaves the array as it is."""
+    if isinstance(array, jax.core.Tracer) and state.trace is not None:
+        place = device(accelerator_type(), 0) if jax.default_backend() != "cpu" else CPU
+        return wrap(array.astype(array.dtype), spec_of(dtypes.from_numpy(array.dtype), place, array.shape))
     if not isinstance(array, jax.Array) or isinstance(array, jax.core.Tracer):
         raise TypeError(
             f"from_jax takes a JAX array, not {type(array).__name__}. Inside a transform use functionalize."
@@ -45,7 +53,7 @@ def from_jax(array: jax.Array) -> Tensor:
     if array.weak_type:
         with jax.enable_x64(True):
             array = array.astype(array.dtype)
-    place: device = from_jax_device(*array.devices())
+    place = from_jax_device(*array.devices())
     return wrap(array, spec_of(dtypes.from_numpy(array.dtype), place, array.shape))
 
 

@@ -65,7 +65,7 @@ def compile(
 
 def is_compiling() -> bool:
     """Whether this thread is tracing a function."""
-    return bool(TRACES) and state.trace is not None
+    return state.exporting or (bool(TRACES) and state.trace is not None)
 
 
 is_dynamo_compiling = is_compiling
@@ -73,7 +73,7 @@ is_dynamo_compiling = is_compiling
 
 def is_exporting() -> bool:
     """Whether this thread is tracing a function for JAX, or for a saved model."""
-    return is_compiling() and state.trace.exports
+    return state.exporting or (is_compiling() and state.trace.exports)
 
 
 def reset() -> None:
