@@ -64,3 +64,14 @@ def test_example_trains_and_samples(python, request):
     run = python("-m", "tshim", str(request.config.rootpath / "examples/gpt.py"), "--steps=30", "--length=5")
     assert run.returncode == 0 and "30/30" in run.stderr, run.stderr
     assert float(run.stdout.split()[2]) < 2.5 and "The Zen of Python" in run.stdout
+
+
+def test_importing_a_file_leaves_the_function_of_its_name_in_place(python):
+    program = """import tshim
+tshim.install()
+import torch
+from torch.autograd.gradcheck import GradcheckError
+from torch.nn.utils.weight_norm import WeightNorm
+print(callable(torch.autograd.gradcheck), callable(torch.nn.utils.weight_norm))"""
+    run = python("-c", program)
+    assert run.stdout == "True True\n", run.stderr

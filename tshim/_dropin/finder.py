@@ -33,7 +33,12 @@ class _Alias(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
     def exec_module(self, module: ModuleType) -> None:
         # The import system hands out whatever is in `sys.modules` afterwards, so ours keeps its own spec and name.
-        sys.modules[module.__name__] = importlib.import_module(_own_name(module.__name__))
+        own = sys.modules[module.__name__] = importlib.import_module(_own_name(module.__name__))
+        # A function can have the name of its file, as `autograd.gradcheck` does. Importing that file under its alias
+        # would put the module in the function's place, unless the alias is there already.
+        for name, value in list(vars(own).items()):
+            if (child := sys.modules.get(f"{own.__name__}.{name}", value)) is not value:
+                sys.modules[f"{module.__name__}.{name}"] = child
 
 
 def install() -> None:
