@@ -143,14 +143,13 @@ def cat(xp: Any, tensors: list[Array], dim: int) -> Array:
 
 
 def _stack_layout(call: dict[str, Any], shape: Shape, position: int) -> Shape | None:
+    """PyTorch concatenates along `dim`, and views that dimension as two."""
     dim = wrap_dim(call["dim"], len(shape))
-    if len(shape) not in strides.CHANNELS_LAST or dim == len(shape) - 1:
+    if dim == len(shape) - 1:
         return None
-    for spec in call["tensors"]:
-        steps = (*spec.strides[:dim], spec.shape[dim] * spec.strides[dim], *spec.strides[dim:])
-        if not strides.looks_channels_last((*spec.shape[:dim], 1, *spec.shape[dim:]), steps):
-            return None
-    return strides.in_order(shape, strides.CHANNELS_LAST[len(shape)])
+    joined = (*shape[:dim], shape[dim] * shape[dim + 1], *shape[dim + 2 :])
+    steps = layouts.channels_last_if_all(call, joined, position)
+    return None if steps is None else (*steps[:dim], shape[dim + 1] * steps[dim], *steps[dim:])
 
 
 @kernel("stack", promote=Promote.COMMON, host=Host.MOVES, layout=_stack_layout)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import time
 import warnings
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import jax
 
 _DEFAULT_MEGABYTES = 1024
 _COMPILES_BETWEEN_TRIMS = 256
+_SECONDS_BETWEEN_TRIMS = 300
 
 _folder: Path | None = None
 _compiles = 0
@@ -26,9 +28,19 @@ def before_compile() -> None:
     global _compiles
     if _compiles == 0:
         _enable()
-    if _folder is not None and _compiles % _COMPILES_BETWEEN_TRIMS == 0:
+    if _folder is not None and _compiles % _COMPILES_BETWEEN_TRIMS == 0 and _is_due(_folder):
         trim(_folder, int(float(os.environ.get("TSHIM_CACHE_MB") or _DEFAULT_MEGABYTES) * 2**20))
     _compiles += 1
+
+
+def _is_due(folder: Path) -> bool:
+    """Scanning a full cache takes most of a second, so processes share one scan every few minutes."""
+    stamp = folder / "last-trim"
+    with contextlib.suppress(OSError):
+        if stamp.exists() and abs(time.time() - stamp.stat().st_mtime) < _SECONDS_BETWEEN_TRIMS:
+            return False
+        stamp.touch()
+    return True
 
 
 def _enable() -> None:
