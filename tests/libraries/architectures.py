@@ -37,7 +37,7 @@ TIMM = {f"test_{name}": {} for name in "resnet efficientnet convnext byobnet nfn
 TIMM |= {"test_vit": {"img_size": 32}, "mixer_s32_224": {"img_size": 32}}
 
 
-def _results(torch, model, run):
+def _results(torch, model, run, fullgraph=True):
     def sample(output):
         return output.flatten()[:: max(output.numel() // 8, 1)]
 
@@ -46,7 +46,7 @@ def _results(torch, model, run):
     gradients = [parameter.grad.detach().numpy() for parameter in model.parameters() if parameter.grad is not None]
     norm = sum(float((gradient.astype("float64") ** 2).sum()) for gradient in gradients) ** 0.5
     # PyTorch's own results are the eager ones: its compilers add nothing to the reference.
-    compiled = torch.compile(model, fullgraph=True) if torch.__name__ == "tshim" else model
+    compiled = torch.compile(model, fullgraph=fullgraph) if torch.__name__ == "tshim" else model
     with torch.no_grad():
         again = run(compiled)
     return {"output": sample(output), "gradients": (len(gradients), torch.tensor(norm)), "compiled": sample(again)}
@@ -65,7 +65,8 @@ def _transformers(name, torch):
             "attention_mask": torch.tensor([[1] * 6, [1] * 4 + [0] * 2]),
         }
         inputs |= {"decoder_input_ids": inputs["input_ids"]} if model.config.is_encoder_decoder else {}
-    return _results(torch, model, lambda model: model(**inputs)[0])
+    # The experts run in a custom operator that reads values, so `compile` leaves parts of these models eager.
+    return _results(torch, model, lambda model: model(**inputs)[0], fullgraph=TRANSFORMERS[name] is not EXPERTS)
 
 
 def _timm(name, torch):

@@ -73,7 +73,8 @@ def test_check_walks_a_package_and_its_status_says_what_it_found(tmp_path, capsy
 
 def test_run_passes_arguments_on_and_answers_for_torchs_metadata(python, tmp_path):
     (tmp_path / "probe.py").write_text(
-        "import sys, importlib.metadata, torch.distributed.fsdp\nprint(sys.argv[1:], importlib.metadata.version('torch'))"
+        "import sys, importlib.metadata, torch.distributed.fsdp\n"
+        "print(sys.argv[1:], importlib.metadata.version('torch'))"
     )
     run = python("-m", "tshim", "run", "-m", "probe", "--help")
     assert run.stdout == "['--help'] 2.13.0+tshim\n", run.stderr

@@ -1,4 +1,4 @@
-"""Third-party libraries against what they gave on PyTorch. Skipped unless `torch` means tshim and they are installed."""
+"""Libraries against what they gave on PyTorch. Skipped unless `torch` means tshim and they are installed."""
 
 import importlib.util
 import sys
