@@ -12,27 +12,56 @@ from tshim._core.formats import layout as _layout, memory_format as _memory_form
 from tshim._core.generator import Generator as _Generator
 from tshim._core.tensor import Tensor as _Tensor
 from tshim import _C as _C
+from tshim import accelerator as accelerator
 from tshim import amp as amp
+from tshim import ao as ao
 from tshim import autograd as autograd
+from tshim import backends as backends
 from tshim import compiler as compiler
+from tshim import cpu as cpu
 from tshim import cuda as cuda
+from tshim import distributed as distributed
 from tshim import distributions as distributions
+from tshim import export as export
 from tshim import fft as fft
 from tshim import func as func
 from tshim import functional as functional
+from tshim import fx as fx
+from tshim import hub as hub
+from tshim import interop as interop
+from tshim import jit as jit
+from tshim import library as library
 from tshim import linalg as linalg
 from tshim import masked as masked
+from tshim import mps as mps
+from tshim import multiprocessing as multiprocessing
 from tshim import nn as nn
+from tshim import onnx as onnx
 from tshim import ops as ops
 from tshim import optim as optim
 from tshim import overrides as overrides
+from tshim import profiler as profiler
 from tshim import random as random
 from tshim import return_types as return_types
+from tshim import serialization as serialization
 from tshim import signal as signal
 from tshim import special as special
+from tshim import storage as storage
 from tshim import testing as testing
 from tshim import torch_version as torch_version
+from tshim import types as types
 from tshim import utils as utils
+from tshim import version as version
+from tshim import xpu as xpu
+from tshim._C import DispatchKey as DispatchKey
+from tshim._C import DispatchKeySet as DispatchKeySet
+from tshim._C import OutOfMemoryError as OutOfMemoryError
+from tshim._absent_dtypes import float4_e2m1fn_x2 as float4_e2m1fn_x2
+from tshim._absent_dtypes import qint32 as qint32
+from tshim._absent_dtypes import qint8 as qint8
+from tshim._absent_dtypes import quint2x4 as quint2x4
+from tshim._absent_dtypes import quint4x2 as quint4x2
+from tshim._absent_dtypes import quint8 as quint8
 from tshim._core.device import device as device
 from tshim._core.device import get_default_device as get_default_device
 from tshim._core.device import set_default_device as set_default_device
@@ -81,26 +110,54 @@ from tshim._core.naming import TorchNamed as TorchNamed
 from tshim._core.printing import set_printoptions as set_printoptions
 from tshim._core.sizes import Size as Size
 from tshim._core.tensor import Tensor as Tensor
+from tshim._devices import Event as Event
+from tshim._devices import Stream as Stream
+from tshim._devices import get_device_module as get_device_module
 from tshim._dropin.finder import install as install
+from tshim._higher_order_ops import cond as cond
+from tshim._higher_order_ops import while_loop as while_loop
 from tshim._runtime.executables import stats as stats
 from tshim._settings import are_deterministic_algorithms_enabled as are_deterministic_algorithms_enabled
+from tshim._settings import get_deterministic_debug_mode as get_deterministic_debug_mode
 from tshim._settings import get_float32_matmul_precision as get_float32_matmul_precision
+from tshim._settings import get_num_interop_threads as get_num_interop_threads
 from tshim._settings import get_num_threads as get_num_threads
+from tshim._settings import is_deterministic_algorithms_warn_only_enabled as is_deterministic_algorithms_warn_only_enabled
 from tshim._settings import set_default_tensor_type as set_default_tensor_type
+from tshim._settings import set_deterministic_debug_mode as set_deterministic_debug_mode
 from tshim._settings import set_float32_matmul_precision as set_float32_matmul_precision
+from tshim._settings import set_flush_denormal as set_flush_denormal
+from tshim._settings import set_num_interop_threads as set_num_interop_threads
 from tshim._settings import set_num_threads as set_num_threads
 from tshim._settings import use_deterministic_algorithms as use_deterministic_algorithms
+from tshim._symbolic import sym_ite as sym_ite
+from tshim._symbolic import sym_max as sym_max
+from tshim._symbolic import sym_min as sym_min
+from tshim._symbolic import sym_not as sym_not
+from tshim._symbolic import sym_sum as sym_sum
 from tshim._tensor.construction import from_numpy as from_numpy
 from tshim._tensor.construction import frombuffer as frombuffer
 from tshim._tensor.construction import is_tensor as is_tensor
+from tshim._tensor.exchange import from_dlpack as from_dlpack
+from tshim._tensor.exchange import to_dlpack as to_dlpack
+from tshim._tensor.queries import get_device as get_device
+from tshim._tensor.queries import is_distributed as is_distributed
+from tshim._tensor.queries import typename as typename
 from tshim._tensor.storages import TypedStorage as TypedStorage
 from tshim._tensor.storages import UntypedStorage as UntypedStorage
 from tshim._tensor.storages import is_storage as is_storage
+from tshim.amp._older import get_autocast_cpu_dtype as get_autocast_cpu_dtype
+from tshim.amp._older import get_autocast_gpu_dtype as get_autocast_gpu_dtype
+from tshim.amp._older import is_autocast_cpu_enabled as is_autocast_cpu_enabled
+from tshim.amp._older import set_autocast_cpu_dtype as set_autocast_cpu_dtype
+from tshim.amp._older import set_autocast_cpu_enabled as set_autocast_cpu_enabled
+from tshim.amp._older import set_autocast_gpu_dtype as set_autocast_gpu_dtype
 from tshim.amp.autocast_mode import autocast as autocast
 from tshim.amp.autocast_mode import get_autocast_dtype as get_autocast_dtype
 from tshim.amp.autocast_mode import is_autocast_enabled as is_autocast_enabled
 from tshim.amp.autocast_mode import set_autocast_dtype as set_autocast_dtype
 from tshim.amp.autocast_mode import set_autocast_enabled as set_autocast_enabled
+from tshim.amp.grad_scaler import GradScaler as GradScaler
 from tshim.autograd.anomaly_mode import is_anomaly_check_nan_enabled as is_anomaly_check_nan_enabled
 from tshim.autograd.anomaly_mode import is_anomaly_enabled as is_anomaly_enabled
 from tshim.autograd.anomaly_mode import set_anomaly_enabled as set_anomaly_enabled
@@ -111,24 +168,48 @@ from tshim.autograd.grad_mode import is_inference_mode_enabled as is_inference_m
 from tshim.autograd.grad_mode import no_grad as no_grad
 from tshim.autograd.grad_mode import set_grad_enabled as set_grad_enabled
 from tshim.compiler import compile as compile
+from tshim.compiler._explain import explain as explain
 from tshim.func._vmap import vmap as vmap
+from tshim.jit._script import ScriptModule as ScriptModule
 from tshim.random import get_rng_state as get_rng_state
 from tshim.random import initial_seed as initial_seed
 from tshim.random import manual_seed as manual_seed
 from tshim.random import seed as seed
 from tshim.random import set_rng_state as set_rng_state
+from tshim.serialization._loading import load as load
+from tshim.serialization._saving import save as save
 from tshim.torch_version import __version__ as __version__
 
+BFloat16Storage: Any
 BFloat16Tensor: Any
+BoolStorage: Any
 BoolTensor: Any
+ByteStorage: Any
 ByteTensor: Any
+CharStorage: Any
 CharTensor: Any
+ComplexDoubleStorage: Any
+ComplexFloatStorage: Any
+DisableTorchFunction: Any
+def DisableTorchFunctionSubclass(modes_too: _bool = False) -> Iterator[None]: ...
+DoubleStorage: Any
 DoubleTensor: Any
+FloatStorage: Any
 FloatTensor: Any
+HalfStorage: Any
 HalfTensor: Any
+IntStorage: Any
 IntTensor: Any
+LongStorage: Any
 LongTensor: Any
+PyTorchFileReader: Any
+PyTorchFileWriter: Any
+ShortStorage: Any
 ShortTensor: Any
+Storage: Any
+SymBool: Any
+SymFloat: Any
+SymInt: Any
 Tag: Any
 @overload
 def __and__(input: _Tensor, other: _complex | _Tensor) -> _Tensor: ...
@@ -156,6 +237,8 @@ def _adaptive_avg_pool3d(input: _Tensor, output_size: Sequence[_int] | _int) -> 
 def _aminmax(input: _Tensor) -> tuple[_Tensor, _Tensor]: ...
 @overload
 def _aminmax(input: _Tensor, dim: _int, keepdim: _bool = False) -> tuple[_Tensor, _Tensor]: ...
+def _amp_foreach_non_finite_check_and_unscale_(input: Sequence[_Tensor], found_inf: _Tensor, inv_scale: _Tensor) -> None: ...
+def _amp_update_scale_(input: _Tensor, growth_tracker: _Tensor, found_inf: _Tensor, scale_growth_factor: _float, scale_backoff_factor: _float, growth_interval: _int) -> _Tensor: ...
 def _chunk_cat(tensors: Sequence[_Tensor], dim: _int, num_chunks: _int, *, out: _Tensor | None = None) -> _Tensor: ...
 def _conj(input: _Tensor | _complex) -> _Tensor: ...
 def _conj_copy(input: _Tensor) -> _Tensor: ...
@@ -481,7 +564,10 @@ def add(input: _Tensor | _complex, other: _complex | _Tensor, alpha: _complex | 
 def addbmm(input: _Tensor, batch1: _Tensor, batch2: _Tensor, *, beta: _complex | _Tensor = 1, alpha: _complex | _Tensor = 1, out: _Tensor | None = None) -> _Tensor: ...
 def addcdiv(input: _Tensor, tensor1: _Tensor, tensor2: _Tensor, *, value: _complex | _Tensor = 1, out: _Tensor | None = None) -> _Tensor: ...
 def addcmul(input: _Tensor, tensor1: _Tensor, tensor2: _Tensor, *, value: _complex | _Tensor = 1, out: _Tensor | None = None) -> _Tensor: ...
+@overload
 def addmm(input: _Tensor, mat1: _Tensor, mat2: _Tensor, *, beta: _complex | _Tensor = 1, alpha: _complex | _Tensor = 1, out: _Tensor | None = None) -> _Tensor: ...
+@overload
+def addmm(input: _Tensor, mat1: _Tensor, mat2: _Tensor, out_dtype: _dtype, *, beta: _complex | _Tensor = 1, alpha: _complex | _Tensor = 1, out: _Tensor | None = None) -> _Tensor: ...
 def addmv(input: _Tensor, mat: _Tensor, vec: _Tensor, *, beta: _complex | _Tensor = 1, alpha: _complex | _Tensor = 1, out: _Tensor | None = None) -> _Tensor: ...
 def addmv_(input: _Tensor, mat: _Tensor, vec: _Tensor, *, beta: _complex | _Tensor = 1, alpha: _complex | _Tensor = 1) -> _Tensor: ...
 def addr(input: _Tensor, vec1: _Tensor, vec2: _Tensor, *, beta: _complex | _Tensor = 1, alpha: _complex | _Tensor = 1, out: _Tensor | None = None) -> _Tensor: ...
@@ -552,7 +638,10 @@ def atleast_1d(*tensors: Any) -> Any: ...
 def atleast_2d(*tensors: Any) -> Any: ...
 def atleast_3d(*tensors: Any) -> Any: ...
 def avg_pool1d(input: _Tensor, kernel_size: Sequence[_int] | _int, stride: Sequence[_int] | _int = ..., padding: Sequence[_int] | _int = ..., ceil_mode: _bool = False, count_include_pad: _bool = True) -> _Tensor: ...
+@overload
 def baddbmm(input: _Tensor, batch1: _Tensor, batch2: _Tensor, *, beta: _complex | _Tensor = 1, alpha: _complex | _Tensor = 1, out: _Tensor | None = None) -> _Tensor: ...
+@overload
+def baddbmm(input: _Tensor, batch1: _Tensor, batch2: _Tensor, out_dtype: _dtype, *, beta: _complex | _Tensor = 1, alpha: _complex | _Tensor = 1, out: _Tensor | None = None) -> _Tensor: ...
 @overload
 def bartlett_window(window_length: _int, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, requires_grad: _bool = False) -> _Tensor: ...
 @overload
@@ -609,7 +698,10 @@ def blackman_window(window_length: _int, *, dtype: _dtype | None = None, layout:
 @overload
 def blackman_window(window_length: _int, periodic: _bool, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, requires_grad: _bool = False) -> _Tensor: ...
 def block_diag(*tensors: _Tensor) -> _Tensor: ...
+@overload
 def bmm(input: _Tensor, mat2: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
+@overload
+def bmm(input: _Tensor, mat2: _Tensor, out_dtype: _dtype, *, out: _Tensor | None = None) -> _Tensor: ...
 def broadcast_shapes(*shapes: _int | Sequence[_int]) -> Any: ...
 def broadcast_tensors(*tensors: _Tensor) -> tuple[_Tensor, ...]: ...
 def broadcast_to(input: _Tensor, size: Sequence[_int]) -> _Tensor: ...
@@ -714,6 +806,7 @@ def cross(input: _Tensor, other: _Tensor, dim: _int | None = None, *, out: _Tens
 def ctc_loss(log_probs: _Tensor, targets: _Tensor, input_lengths: Sequence[_int], target_lengths: Sequence[_int], blank: _int = 0, reduction: _int = 1, zero_infinity: _bool = False) -> _Tensor: ...
 @overload
 def ctc_loss(log_probs: _Tensor, targets: _Tensor, input_lengths: _Tensor, target_lengths: _Tensor, blank: _int = 0, reduction: _int = 1, zero_infinity: _bool = False) -> _Tensor: ...
+def cudnn_is_acceptable(input: _Tensor) -> _bool: ...
 def cummax(input: _Tensor, dim: _int, *, out: Sequence[_Tensor] | None = None) -> _results.cummax: ...
 def cummin(input: _Tensor, dim: _int, *, out: Sequence[_Tensor] | None = None) -> _results.cummin: ...
 def cumprod(input: _Tensor, dim: _int, *, dtype: _dtype | None = None, out: _Tensor | None = None) -> _Tensor: ...
@@ -840,6 +933,7 @@ def frac(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 def frac_(input: _Tensor) -> _Tensor: ...
 def frexp(input: _Tensor, *, out: Sequence[_Tensor] | None = None) -> _results.frexp: ...
 def frobenius_norm(input: _Tensor, dim: Sequence[_int] | _int, keepdim: _bool = False, *, out: _Tensor | None = None) -> _Tensor: ...
+def from_file(filename: str, shared: _bool | None = None, size: _int | None = 0, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, requires_grad: _bool = False) -> _Tensor: ...
 def full(size: Sequence[_int], fill_value: _complex | _Tensor, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
 def full_like(input: _Tensor, fill_value: _complex | _Tensor, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, memory_format: _memory_format | None = None, requires_grad: _bool = False) -> _Tensor: ...
 def gather(input: _Tensor, dim: _int, index: _Tensor, *, sparse_grad: _bool = False, out: _Tensor | None = None) -> _Tensor: ...
@@ -948,6 +1042,7 @@ def is_neg(input: _Tensor) -> _bool: ...
 def is_nonzero(input: _Tensor) -> _bool: ...
 def is_same_size(input: _Tensor, other: _Tensor) -> _bool: ...
 def is_signed(input: _Tensor) -> _bool: ...
+def is_vulkan_available() -> _bool: ...
 def isclose(input: _Tensor, other: _Tensor, rtol: _float = 1e-05, atol: _float = 1e-08, equal_nan: _bool = False) -> _Tensor: ...
 def isfinite(input: _Tensor) -> _Tensor: ...
 @overload
@@ -980,6 +1075,7 @@ def ldexp_(input: _Tensor, other: _Tensor) -> _Tensor: ...
 def le(input: _Tensor, other: _complex | _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 @overload
 def le(input: _Tensor, other: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
+legacy_contiguous_format: _memory_format
 @overload
 def lerp(input: _Tensor, end: _Tensor, weight: _complex | _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 @overload
@@ -1084,7 +1180,10 @@ def min(input: _Tensor, other: _Tensor, *, out: _Tensor | None = None) -> _Tenso
 def minimum(input: _Tensor, other: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 def mkldnn_convolution(input: _Tensor, weight: _Tensor, bias: _Tensor | None, padding: Sequence[_int], stride: Sequence[_int], dilation: Sequence[_int], groups: _int) -> _Tensor: ...
 def mkldnn_rnn_layer(input: _Tensor, weight0: _Tensor, weight1: _Tensor, weight2: _Tensor, weight3: _Tensor, hx_: _Tensor, cx_: _Tensor, reverse: _bool, batch_sizes: Sequence[_int], mode: _int, hidden_size: _int, num_layers: _int, has_biases: _bool, bidirectional: _bool, batch_first: _bool, train: _bool) -> tuple[_Tensor, _Tensor, _Tensor, _Tensor]: ...
+@overload
 def mm(input: _Tensor, mat2: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
+@overload
+def mm(input: _Tensor, mat2: _Tensor, out_dtype: _dtype, *, out: _Tensor | None = None) -> _Tensor: ...
 def mode(input: _Tensor, dim: _int = -1, keepdim: _bool = False, *, out: Sequence[_Tensor] | None = None) -> _results.mode: ...
 @overload
 def moveaxis(input: _Tensor, source: Sequence[_int], destination: Sequence[_int]) -> _Tensor: ...
@@ -1349,6 +1448,7 @@ def sinc_(input: _Tensor) -> _Tensor: ...
 def sinh(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 def sinh_(input: _Tensor) -> _Tensor: ...
 def slice_copy(input: _Tensor, dim: _int = 0, start: _int | None = None, end: _int | None = None, step: _int = 1) -> _Tensor: ...
+def slice_inverse(input: _Tensor, src: _Tensor, dim: _int = 0, start: _int | None = None, end: _int | None = None, step: _int = 1) -> _Tensor: ...
 def slice_scatter(input: _Tensor, src: _Tensor, dim: _int = 0, start: _int | None = None, end: _int | None = None, step: _int = 1) -> _Tensor: ...
 def slogdet(input: _Tensor, *, out: Sequence[_Tensor] | None = None) -> _results.slogdet: ...
 def softmax(input: _Tensor, dim: _int, dtype: _dtype | None = None, *, out: _Tensor | None = None) -> _Tensor: ...
@@ -1407,6 +1507,11 @@ def svd(input: _Tensor, some: _bool = True, compute_uv: _bool = True, *, out: Se
 def svd_lowrank(A: _Tensor, q: _int | None = 6, niter: _int | None = 2, M: _Tensor | None = None) -> tuple[_Tensor, _Tensor, _Tensor]: ...
 def swapaxes(input: _Tensor, axis0: _int, axis1: _int) -> _Tensor: ...
 def swapdims(input: _Tensor, dim0: _int, dim1: _int) -> _Tensor: ...
+def sym_constrain_range(size: _complex | _Tensor, *, min: _int | None = None, max: _int | None = None) -> None: ...
+def sym_constrain_range_for_size(size: _complex | _Tensor, *, min: _int | None = None, max: _int | None = None) -> None: ...
+sym_float: Any
+sym_int: Any
+sym_sqrt: Any
 def symeig(*args: Any, **kwargs: Any) -> Any: ...
 def t(input: _Tensor) -> _Tensor: ...
 def t_copy(input: _Tensor) -> _Tensor: ...

@@ -72,7 +72,10 @@ def collation(torch):
         [typed(outcome(data.default_collate, [each, each])) for each in samples],
         [typed(outcome(data.default_convert, each)) for each in samples],
         [outcome(data.default_collate, batch) for batch in mixed],
-        [data.default_collate([each, each]).stride() for each in (last, last[0], last[:, :1, :1, :1], torch.ones(2, 3).T)],
+        [
+            data.default_collate([each, each]).stride()
+            for each in (last, last[0], last[:, :1, :1, :1], torch.ones(2, 3).T)
+        ],
         data.default_collate([torch.ones(1, requires_grad=True)] * 2).requires_grad,
     ]
 

@@ -19,4 +19,3 @@ from tshim.amp.autocast_mode import custom_fwd as custom_fwd
 from tshim.amp.autocast_mode import is_autocast_available as is_autocast_available
 from tshim.amp.grad_scaler import GradScaler as GradScaler
 from tshim.amp.grad_scaler import OptState as OptState
-

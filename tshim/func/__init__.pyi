@@ -23,4 +23,3 @@ from tshim.func._modules import functional_call as functional_call
 from tshim.func._modules import replace_all_batch_norm_modules_ as replace_all_batch_norm_modules_
 from tshim.func._modules import stack_module_state as stack_module_state
 from tshim.func._vmap import vmap as vmap
-

@@ -30,4 +30,3 @@ from tshim.masked._reductions import prod as prod
 from tshim.masked._reductions import std as std
 from tshim.masked._reductions import sum as sum
 from tshim.masked._reductions import var as var
-

@@ -23,4 +23,3 @@ from tshim.signal.windows.windows import hamming as hamming
 from tshim.signal.windows.windows import hann as hann
 from tshim.signal.windows.windows import kaiser as kaiser
 from tshim.signal.windows.windows import nuttall as nuttall
-
