@@ -93,6 +93,7 @@ def _named() -> dict[Any, dict[str, Callable[..., Any]]]:
         importlib.import_module(f"tshim{path}") for path in ("", ".nn.functional", ".linalg", ".fft", ".special")
     ]
     found = {}
+    owner: Any
     for owner in (*modules, Tensor):
         prefix = "torch.Tensor" if owner is Tensor else owner.__name__.replace("tshim", "torch")
         found[owner] = {

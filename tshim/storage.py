@@ -8,7 +8,7 @@ from tshim._core.device import CPU
 from tshim._tensor.storages import TypedStorage, UntypedStorage
 from tshim._utils import STORAGE_NAMES
 
-__all__ = ["TypedStorage", "UntypedStorage"]
+__all__ = ["BY_DTYPE", "TypedStorage", "UntypedStorage"]
 
 
 class _StorageType(type):

@@ -13,3 +13,5 @@ from tshim._core.generator import Generator as _Generator
 from tshim._core.tensor import Tensor as _Tensor
 from tshim._tensor.storages import TypedStorage as TypedStorage
 from tshim._tensor.storages import UntypedStorage as UntypedStorage
+
+BY_DTYPE: Any

@@ -83,7 +83,8 @@ def scan(combine_fn: Callable[[Any, Any], Any], init: Any, xs: Any, *, dim: int 
     if _lowered():
         found = control_flow.scan(step, start, sequences, reverse)
     else:
-        rows, order = [], slice(None, None, -1 if reverse else 1)
+        rows: list[list[Tensor]] = []
+        order = slice(None, None, -1 if reverse else 1)
         for each in list(zip(*sequences, strict=True))[order]:
             values = step(*start, *each)
             start, rows = values[:count], [*rows, values[count:]]

@@ -190,7 +190,8 @@ def _resized(tensor: Tensor, spec: Spec, fill: Any, name: str) -> Tensor:
     """A copy with each dimension cut or filled to the size in `spec`."""
     values, data = tensor._host(), np.empty(spec.physical, spec.numpy)
     logical, shared = to_logical(data, spec), [slice(min(pair)) for pair in zip(values.shape, spec.shape, strict=True)]
-    logical[(*shared, ...)] = values[(*shared, ...)]
+    both: Any = (*shared, ...)
+    logical[both] = values[both]
     for dim, size in enumerate(values.shape):
         if size < spec.shape[dim]:
             before, after = (slice(None),) * dim, shared[dim + 1 :]

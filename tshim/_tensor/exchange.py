@@ -115,4 +115,4 @@ class _Exchange:
         return _exported(self).__dlpack__(**options)
 
     def __dlpack_device__(self: Any) -> tuple[int, int]:
-        return (_DLPACK_CPU, 0) if self.device is CPU else to_jax(self).__dlpack_device__()
+        return (_DLPACK_CPU, 0) if self.device is CPU else _exported(self).__dlpack_device__()

@@ -51,7 +51,7 @@ class FunctionCtx:
     def saved_tensors(self) -> tuple[Any, ...]:
         if self._in_jvp:
             return self.saved_for_forward
-        node = self._node and self._node()
+        node = None if self._node is None else self._node()
         return () if node is None else node.unpack()
 
     saved_variables = saved_tensors
@@ -115,7 +115,7 @@ class CustomNode(Node):
             raise RuntimeError(
                 f"function {self.name()} returned an incorrect number of gradients (expected {count}, got {len(found)})"
             )
-        results = []
+        results: list[Tensor | None] = []
         for position, (spec, grad) in enumerate(zip(self.inputs, found, strict=False)):
             if spec is not None:
                 results.append(self._fitted(grad, spec, position) if needed[len(results)] else None)

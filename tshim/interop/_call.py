@@ -37,7 +37,7 @@ def call_jax(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """
     leaves, structure = jax.tree.flatten((args, kwargs))
     tensors = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
-    constants = tuple((Tensor, None) if isinstance(leaf, Tensor) else (type(leaf), leaf) for leaf in leaves)
+    constants: Any = tuple((Tensor, None) if isinstance(leaf, Tensor) else (type(leaf), leaf) for leaf in leaves)
     if len({tensor.device for tensor in tensors}) > 1:
         raise RuntimeError("Expected all tensors to be on the same device")
     # A trace turns 64 bits on for its own sake, so there its caller's setting counts.

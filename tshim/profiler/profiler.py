@@ -84,7 +84,11 @@ class profile:
         self.on_trace_ready, self.acc_events, self.step_num = on_trace_ready, acc_events, 0
         self.current_action = self.schedule(0)
         self.profiler: recordings.profile | None = None
-        self._options = {"record_shapes": record_shapes, "profile_memory": profile_memory, "with_stack": with_stack}
+        self._options: dict[str, Any] = {
+            "record_shapes": record_shapes,
+            "profile_memory": profile_memory,
+            "with_stack": with_stack,
+        }
         self._options |= {"with_flops": with_flops, "with_modules": with_modules}
         self._options |= {"experimental_config": experimental_config}
         self._metadata: dict[str, Any] = {}

@@ -172,8 +172,8 @@ def _against_probabilities(x: Array, target: Array, weight: Array | None, reduct
 def _ignored_rows(call: Call) -> padding.Axes | None:
     if call["x"].ndim != 2 or call["target"].dtype is not dtypes.int64:
         return None
-    operands, result = {"x": ["row", None], "target": ["row"]}, [] if call["reduction"] else ["row"]
-    return padding.Axes(operands, result, {"target": call["ignore_index"]})
+    result = [] if call["reduction"] else ["row"]
+    return padding.Axes({"x": ["row", None], "target": ["row"]}, result, {"target": call["ignore_index"]})
 
 
 @kernel(

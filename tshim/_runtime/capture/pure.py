@@ -148,7 +148,7 @@ class Pure:
         def backward(saved: Any, cotangents: Any) -> Any:
             if self._failure is not None:
                 raise self._failure
-            grads = iter(self._evaluate(*saved, cotangents[0])[count + 1 :])
+            grads = iter(self._evaluate(saved[0], saved[1], cotangents[0])[count + 1 :])
             return [next(grads) if flag else None for flag in self._reached], None
 
         call.defvjp(lambda operands, keys: (call(operands, keys), (operands, keys)), backward)
@@ -177,7 +177,7 @@ def as_pure(function: Callable[..., Any]) -> Callable[..., Any]:
     """The tensors that `function` reaches become constants, and it has no derivative. Sizes may be symbolic."""
 
     def pure(*arrays: jax.Array) -> Any:
-        structures = []
+        structures: list[Any] = []
 
         def flat(*tensors: Tensor) -> list[Tensor]:
             leaves, structure = jax.tree.flatten(function(*tensors))

@@ -53,7 +53,7 @@ def _freeze_by_tracing(node: Node) -> list[Tensor]:
             for g, s in zip(grads, outputs, strict=True)
         ]
         arrays = iter(jax.core.eval_jaxpr(jaxpr, list(map(memory.traced_value, saved)), *given))
-        return [spec and wrap(to_physical(next(arrays), spec), spec) for spec in specs]
+        return [None if spec is None else wrap(to_physical(next(arrays), spec), spec) for spec in specs]
 
     kept = {"edges": node.edges, "outputs": node.outputs, "sequence": node.sequence, "apply": apply}
     vars(node).clear()
