@@ -3,7 +3,7 @@ VENV ?= .venv
 REFERENCE ?= .venv-reference
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint reference benchmark
+.PHONY: demo test lint reference bench
 
 demo: $(VENV)/ready
 	$(BIN)/python -m tshim examples/gpt.py
@@ -20,7 +20,7 @@ lint: $(VENV)/ready
 # Real PyTorch, in an environment of its own: for recording conformance data, and as the benchmarks' baseline.
 reference: $(REFERENCE)/ready
 
-benchmark: $(VENV)/ready $(REFERENCE)/ready
+bench: $(VENV)/ready $(REFERENCE)/ready
 	$(BIN)/python benchmarks/compare.py --torch $(REFERENCE)/bin/python
 
 $(VENV)/ready: pyproject.toml

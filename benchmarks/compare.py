@@ -1,6 +1,7 @@
 """Time each workload on tshim and on eager PyTorch, alternately, and print a table of the ratios."""
 
 import argparse
+import os
 import statistics
 import subprocess
 import sys
@@ -10,7 +11,8 @@ WORKLOADS = str(Path(__file__).with_name("workloads.py"))
 
 
 def output(*command: str) -> str:
-    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+    no_disk_cache = os.environ | {"TSHIM_CACHE_DIR": ""}
+    return subprocess.run(command, env=no_disk_cache, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
 def main() -> None:

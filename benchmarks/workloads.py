@@ -11,6 +11,8 @@ from pathlib import Path
 import torch
 from torch import nn
 
+EXAMPLE = runpy.run_path(str(Path(__file__).parent.parent / "examples" / "gpt.py"))
+
 
 def seconds(unit: Callable[[], object], batch: int, rounds: int) -> float:
     """The median over rounds, after three to warm up. Reading the last result waits for the work."""
@@ -44,8 +46,7 @@ def mlp() -> tuple[nn.Module, torch.Tensor, torch.Tensor]:
 
 
 def gpt() -> tuple[nn.Module, torch.Tensor, torch.Tensor]:
-    example = runpy.run_path(str(Path(__file__).parent.parent / "examples" / "gpt.py"))
-    return example["GPT"](65, context=64, width=128, depth=4), torch.randint(65, (16, 64)), torch.randint(65, (16, 64))
+    return EXAMPLE["GPT"](65, context=64, width=128, depth=4), torch.randint(65, (16, 64)), torch.randint(65, (16, 64))
 
 
 def training(problem: Callable[[], tuple[nn.Module, torch.Tensor, torch.Tensor]], compiled: bool) -> float:
@@ -62,6 +63,16 @@ def training(problem: Callable[[], tuple[nn.Module, torch.Tensor, torch.Tensor]]
     return seconds(torch.compile(step, fullgraph=True) if compiled else step, batch=1, rounds=30)
 
 
+@torch.no_grad()
+def new_lengths() -> float:
+    """A forward pass at a sequence length that has not been seen before. Compiling is part of the time."""
+    model = EXAMPLE["GPT"](1000, context=256, width=256, depth=4)
+    start, lengths = time.perf_counter(), range(16, 216)
+    for length in lengths:
+        model(torch.randint(1000, (2, length)))[0, -1, 0].item()
+    return (time.perf_counter() - start) / len(lengths)
+
+
 WORKLOADS = {
     "add": partial(operator, lambda x: x + x),
     "index": partial(operator, lambda x: x[3]),
@@ -69,6 +80,7 @@ WORKLOADS = {
     "write_row": write_row,
     **{f"eager_{problem.__name__}": partial(training, problem, False) for problem in (mlp, gpt)},
     **{f"compiled_{problem.__name__}": partial(training, problem, True) for problem in (mlp, gpt)},
+    "new_lengths": new_lengths,
 }
 
 if __name__ == "__main__":
