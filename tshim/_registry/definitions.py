@@ -92,8 +92,8 @@ class Kernel(Definition):
     bounded: Collection[str] = ()
     # False, or one flag for each result. Integer results never have a gradient.
     differentiable: bool | tuple[bool, ...] = True
-    # Whether this call is recorded, but passes back None and not zeros. It gets the same arguments as `check`.
-    inert: Callable[[dict[str, Any]], bool] | None = None
+    # The tensors that this call passes None back to, and not zeros; True for all. It gets the same call as `check`.
+    inert: Callable[[dict[str, Any]], bool | Collection[str]] | None = None
     # Tensors that get no gradient.
     constant: Collection[str] = ()
     # Tensors that are updated although the schema does not say so.

@@ -212,7 +212,8 @@ class KernelPlan(Plan):
         name = definition.node(self.call) if callable(definition.node) else definition.node
         self.node_name = name or source.node or source.base.title().replace("_", "") + "Backward0"
         self.constant = positions([*definition.constant, *definition.writes])
-        self.inert = definition.inert is not None and definition.inert(self.call)
+        if inert := definition.inert and definition.inert(self.call):
+            self.inert = positions(arguments if inert is True else inert)
         self.differentiable = definition.differentiable or self._returns_target
         saves = definition.saves
         if saves is None and source.node:

@@ -23,9 +23,9 @@ def prod(
 ) -> Tensor:
     """The product of the elements where `mask` is true."""
     found = filled(input, mask, 1)
-    for axis in sorted(dims_of(dim, input) or (0,), reverse=True):
+    for axis in sorted(dims_of(dim, input), reverse=True):
         found = aten.prod(found, axis, bool(keepdim), dtype=dtype)
-    return found
+    return found.to(dtype or (found.dtype if found.dtype.kind >= dtypes.FLOATING else dtypes.int64))
 
 
 def amax(

@@ -69,7 +69,17 @@ def _reflect(packed: Array, tau: Array, c: Array, inverse: bool) -> Array:
     return c - vectors @ solve_triangle(weighted @ vectors, weighted @ c, lower=inverse, unit=True)
 
 
-@lapack("linalg_householder_product", "orgqr", node="LinalgHouseholderProductBackward0", saves=("packed", "tau", 0))
+def _without_reflectors(call: dict[str, Any]) -> tuple[str, ...]:
+    return ("packed", "tau") if call["tau"].numel == 0 else ()
+
+
+@lapack(
+    "linalg_householder_product",
+    "orgqr",
+    inert=_without_reflectors,
+    node="LinalgHouseholderProductBackward0",
+    saves=("packed", "tau", 0),
+)
 def householder_product(packed: Array, tau: Array, /) -> Array:
     _check_reflectors("linalg.householder_product", packed, tau)
     if packed.shape[-2] < packed.shape[-1]:
@@ -87,6 +97,6 @@ def _check_ormqr(call: dict[str, Any]) -> None:
         raise RuntimeError(f"ormqr: reflectors of shape {list(packed.shape)} cannot multiply a {list(c.shape)} tensor")
 
 
-@lapack("ormqr", check=_check_ormqr)
+@lapack("ormqr", check=_check_ormqr, inert=_without_reflectors)
 def ormqr(packed: Array, tau: Array, c: Array, /, left: bool, transpose: bool) -> Array:
     return _reflect(packed, tau, c, transpose) if left else adjoint(_reflect(packed, tau, adjoint(c), not transpose))

@@ -44,8 +44,8 @@ class Plan(Computation):
     constant: Collection[int] = ()
     # False, True, or a flag for each result.
     differentiable: bool | tuple[bool, ...] = True
-    # Set where backward gives every operand None.
-    inert = False
+    # Positions of the operands that are recorded, but that backward gives None.
+    inert: Collection[int] = ()
     # Set for a function that is linear in all its operands, to skip finding out that backward reads none.
     linear = False
     # Takes the call's tensors and numbers, checks them, and gives the numbers that `compute` reads.
@@ -91,8 +91,8 @@ class Plan(Computation):
 
     def _tangents(self, dual: duals.Dual, tensors: Sequence[Tensor], numbers: Sequence[Any]) -> dict[int, Tensor]:
         tangents = {n: dual.get(tensor) for n, tensor in enumerate(tensors) if n not in self.constant}
-        given = {n: tangent for n, tangent in tangents.items() if tangent is not None}
-        if not given or self.inert or not self.gradable(numbers):
+        given = {n: tangent for n, tangent in tangents.items() if tangent is not None and n not in self.inert}
+        if not given or not self.gradable(numbers):
             return {}
         with dual.beneath():
             # What the tangents save for a backward pass must not be about to be overwritten.
@@ -260,6 +260,8 @@ class PlanNode(Node):
     def apply(self, grads: Grads, needed: tuple[bool, ...]) -> Grads:
         self._check()
         if self.plan.inert:
+            needed = tuple(flag and n not in self.plan.inert for n, flag in enumerate(needed))
+        if True not in needed:
             return [None] * len(needed)
         given = tuple([number for number, grad in enumerate(grads) if grad is not None])
         saved = self.saved if self.unpack is None else list(map(self.unpack, self.saved))
