@@ -119,7 +119,6 @@ def _check_response(call: Call) -> None:
 @kernel(
     "_local_response_norm(Tensor self, int size, float alpha, float beta, float k) -> Tensor",
     check=_check_response,
-    promote=Promote.FLOAT,
     opmath=True,
     layout=layouts.elementwise,
     node="DivBackward0",
@@ -129,7 +128,9 @@ def local_response_norm(x: Array, /, size: int, alpha: float, beta: float, k: fl
         raise RuntimeError(f"the size of the window over channels must be positive, not {size}")
     window, padding = [1] * x.ndim, [(0, 0)] * x.ndim
     window[1], padding[1] = size, (size // 2, (size - 1) // 2)
-    energy = lax.reduce_window(x * x, 0.0, lax.add, window, (1,) * x.ndim, padding)
+    energy = lax.reduce_window(x * x, x.dtype.type(0), lax.add, window, (1,) * x.ndim, padding)
+    if jnp.issubdtype(x.dtype, jnp.integer):  # PyTorch takes the mean in integers
+        x, energy = (cast(each, dtypes.get_default_dtype().numpy) for each in (x, energy // size * size))
     return x / (energy * (alpha / size) + k) ** beta
 
 
