@@ -1,11 +1,14 @@
 """Reading and writing large arrays without copies, and replacing a file in one step."""
 
 import contextlib
+import ctypes
 import io
+import mmap
 import os
 import secrets
 import shutil
 import stat
+import sys
 from collections.abc import Iterator
 from typing import IO, Any
 
@@ -52,8 +55,17 @@ class Source:
         self.file.seek(position)
 
 
+def _use_small_pages(array: Array) -> None:
+    """NumPy asks Linux for huge pages, and in a virtual machine finding fresh ones can take longer than the read."""
+    if sys.platform == "linux" and array.nbytes >= 1 << 22:
+        start = array.ctypes.data + -array.ctypes.data % mmap.PAGESIZE
+        length = array.ctypes.data + array.nbytes - start
+        ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(length), mmap.MADV_NOHUGEPAGE)
+
+
 def fill(values: Array, file: Any) -> Array:
     """Read a new array's contents from the file's present position."""
+    _use_small_pages(values)
     rest = bytes_of(values).data
     while rest:
         if isinstance(file, (io.BufferedIOBase, io.FileIO)):
