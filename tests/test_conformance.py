@@ -15,6 +15,8 @@ NO_REFERENCE = {
     *("batch_norm_gather_stats_with_counts", "batch_norm_backward_reduce", "batch_norm_backward_elemt", "pin_memory"),
     # These read or change only a tensor's place in the autograd graph.
     *("data", "set_data", "retain_grad"),
+    # A recorded case has no file to read. tests/serialization covers this one.
+    "from_file",
 }
 
 

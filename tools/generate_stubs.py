@@ -198,7 +198,7 @@ def _module_stub(module: ModuleType) -> str:
     # Which children `dir` shows depends on what has been imported, and sorting hides that.
     imports = sorted(line for line in lines if line.startswith("from "))
     rest = [line for line in lines if not line.startswith("from ")]
-    return _BANNER + _IMPORTS + "\n".join([*imports, "", *rest, ""])
+    return _BANNER + _IMPORTS + "\n".join([*imports, "", *rest]).rstrip() + "\n"
 
 
 def _tensor_stub() -> str:

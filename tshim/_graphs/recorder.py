@@ -21,7 +21,7 @@ from tshim._registry.table import Entry
 from tshim._runtime import dispatch, errors
 
 _PLUMBING = tuple(errors.PACKAGE + name for name in ("_graphs", "_runtime", "_tensor"))
-_CONTROL_FLOW = errors.PACKAGE + "_higher_order_ops.py"
+_CONTROL_FLOW = errors.PACKAGE + os.path.join("_higher_order_ops", "__init__.py")
 
 
 class _Local(threading.local):
