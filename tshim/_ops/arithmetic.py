@@ -10,7 +10,7 @@ from tshim._registry import Host, Promote, aten, composite, pointwise
 
 # NumPy and XLA round these alike. They multiply and divide complex numbers by different formulas.
 _EXACT = dtypes.REALS | dtypes.BOOL
-_UNSCALED = {"alpha": (1,)}
+_SUMS: dict[str, Any] = {"host": Host.SMALL, "special": {"alpha": (1,)}, "hides_numbers": True}
 
 
 def _scaled(xp: Any, values: Array, alpha: Scalar) -> Array:
@@ -28,17 +28,17 @@ def _refuse_bools(call: dict[str, Any]) -> None:
         )
 
 
-@pointwise("add", accepts=dtypes.STANDARD, host=Host.SMALL, special=_UNSCALED, node="AddBackward0")
+@pointwise("add", accepts=dtypes.STANDARD, **_SUMS, node="AddBackward0")
 def add(xp: Any, a: Array, b: Array, /, alpha: Scalar) -> Array:
     return a + b if type(alpha) is int and alpha == 1 else a + _scaled(xp, b, alpha)
 
 
-@pointwise("sub", "subtract", accepts=dtypes.NUMBERS, host=Host.SMALL, special=_UNSCALED, check=_refuse_bools)
+@pointwise("sub", "subtract", accepts=dtypes.NUMBERS, **_SUMS, check=_refuse_bools)
 def sub(xp: Any, a: Array, b: Array, /, alpha: Scalar) -> Array:
     return a - _scaled(xp, b, alpha)
 
 
-@pointwise("rsub", accepts=dtypes.NUMBERS, host=Host.SMALL, special=_UNSCALED, check=_refuse_bools)
+@pointwise("rsub", accepts=dtypes.NUMBERS, **_SUMS, check=_refuse_bools)
 def rsub(xp: Any, a: Array, b: Array, /, alpha: Scalar) -> Array:
     return b - _scaled(xp, a, alpha)
 

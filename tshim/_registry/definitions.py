@@ -88,6 +88,8 @@ class Kernel(Definition):
     dynamic: Collection[str] = ()
     # Scalars that arrive as constants only when they have one of these values.
     special: Mapping[str, Collection[Any]] = dataclasses.field(default_factory=dict)
+    # Under `compile`, XLA would combine this operator's numbers with those of the next one, and so round differently.
+    hides_numbers: bool = False
     # Scalars that must fit the dtype of the first result.
     bounded: Collection[str] = ()
     # False, or one flag for each result. Integer results never have a gradient.

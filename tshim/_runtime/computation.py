@@ -53,6 +53,8 @@ class Computation:
     host: bool | tuple[int, ...] = False
     # The position of an operand that the host lane may edit in place.
     scratch: int | None = None
+    # In a trace, XLA must not see that the numbers are constants.
+    hides_numbers = False
     # The structure of the results.
     tree: Any
 
@@ -153,7 +155,10 @@ class Computation:
         # The trace watches for the user's code, of which there is none below here.
         with profiling(None), collecting_checks() as checks:
             specs = self.learn(numbers)
-            values = self.evaluate([memory.traced_value(tensor) for tensor in tensors], as_arrays(numbers))
+            arrays = as_arrays(numbers)
+            if self.hides_numbers:
+                arrays = list(map(jax.lax.optimization_barrier, arrays))
+            values = self.evaluate([memory.traced_value(tensor) for tensor in tensors], arrays)
         state.trace.checks += [check.ok for check in checks]
         return list(map(to_physical, values, specs))
 
