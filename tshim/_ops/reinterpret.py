@@ -23,14 +23,10 @@ def view_as_dtype(g: Geometry, /, dtype: dtypes.dtype) -> Geometry:
     return Geometry((*g.shape[:-1], g.shape[-1] * old // new), steps, g.offset * old // new, dtype)
 
 
-def _component(g: Geometry, position: int) -> Geometry:
-    steps = tuple(2 * stride for stride in g.strides)
-    return Geometry(g.shape, steps, 2 * g.offset + position, g.dtype.to_real(), neg=g.neg != bool(g.conj and position))
-
-
 @view("_component(Tensor(a) self, int position) -> Tensor(a)", absolute=True, node="SelectBackward0")
 def component(g: Geometry, /, position: int) -> Geometry:
-    return _component(g, position)
+    steps = tuple(2 * stride for stride in g.strides)
+    return Geometry(g.shape, steps, 2 * g.offset + position, g.dtype.to_real(), neg=g.neg != bool(g.conj and position))
 
 
 @composite("real")
@@ -51,7 +47,7 @@ def view_as_real(g: Geometry, /) -> Geometry:
         raise RuntimeError("view_as_real is only supported for complex tensors")
     if g.conj:
         raise RuntimeError("view_as_real doesn't work on unresolved conjugated tensors: call resolve_conj() first")
-    first = _component(g, 0)
+    first = component(g, 0)
     return first._replace(shape=(*first.shape, 2), strides=(*first.strides, 1))
 
 

@@ -77,10 +77,6 @@ def _restless(family: Hashable, specs: Sequence[Spec]) -> tuple[_Line, set[int]]
     return found
 
 
-def _records(tensors: Sequence[Tensor]) -> bool:
-    return state.grad_enabled and any(history.edge_of(tensor) for tensor in tensors)
-
-
 class Chooser:
     """Stands in for a plan's `run` until it is clear that the plan deserves a program of its own."""
 
@@ -93,7 +89,7 @@ class Chooser:
         plan = self.plan
         if TRACES or mode == "off":
             return Plan.run(plan, tensors, numbers)
-        records, again = _records(tensors), self.line is not None
+        records, again = history.records(tensors), self.line is not None
         if self.line is None:
             found = None if plan.host is True and not records else _restless(self.family, plan.specs)
             if found is None:
@@ -167,7 +163,7 @@ class _Padded:
         target = tensors[self.bucket.targets[0]] if self.bucket.targets else None
         if plan.prepare is not None:
             plan.prepare(tensors, numbers)
-        if target is not None and _records(tensors):
+        if target is not None and history.records(tensors):
             history.check_writable(target)
         if self.supplied:
             operands.append(aten.ones((), dtype=dtypes.bool, device=CPU))

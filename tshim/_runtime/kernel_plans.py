@@ -157,10 +157,8 @@ class KernelPlan(Plan):
         self._check_writes()
         self._choose_lane(dtype, largest)
         self._describe_node(source, schema, arguments)
-        if self._bounded or self._overlaps:
+        if self._bounded or self._overlaps or len(dynamic) != count:
             self.prepare = self._prepare
-        elif len(dynamic) != count:
-            self.prepare = self._pick
 
     def _compute_type(self, name: str, operands: list[Any], specs: Sequence[Spec]) -> dtypes.dtype | None:
         leaves = [leaf for value in operands for leaf in (value if type(value) in (list, tuple) else [value])]
@@ -228,11 +226,8 @@ class KernelPlan(Plan):
         """Of a call's numbers, those that the kernel takes as arguments."""
         return self._take(None, None, numbers)
 
-    def _pick(self, tensors: Sequence[Tensor], numbers: Sequence[Any]) -> Sequence[Any]:
-        return self._take(None, None, numbers)
-
     def _prepare(self, tensors: Sequence[Tensor], numbers: Sequence[Any]) -> Sequence[Any]:
-        picked: Sequence[Any] = self._take(None, None, numbers)
+        picked = self.dynamic(numbers)
         for slot in self._bounded:
             _check_fits(numbers[slot.position], self._bound or self.learn(picked)[0].dtype)
         for position in self._overlaps:

@@ -7,23 +7,19 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tshim._core import formats
-from tshim._core.state import state
 from tshim._core.tensor import Tensor
 from tshim._registry import aten, out_rules, results
 from tshim._registry.definitions import View
 from tshim._registry.table import Entry
 from tshim._runtime import overlap, views
 from tshim._runtime.kernel_plans import check_castable
+from tshim._runtime.tape import history
 
 
 def _tensors(values: Any) -> list[Tensor]:
     if isinstance(values, (list, tuple)):
         return [tensor for value in values for tensor in _tensors(value)]
     return [values] if isinstance(values, Tensor) else []
-
-
-def _records(values: Any) -> bool:
-    return state.grad_enabled and any(tensor.requires_grad for tensor in _tensors(values))
 
 
 def into(entry: Entry, function: Callable[..., Any], args: Any, kwargs: dict[str, Any], out: Any) -> Any:
@@ -40,7 +36,7 @@ def into(entry: Entry, function: Callable[..., Any], args: Any, kwargs: dict[str
         kwargs = {**kwargs, "device": targets[0].device}
     found = function(*args, **kwargs)
     values = _tensors(found)
-    if _records(values) or _records(targets):
+    if history.records(values) or history.records(targets):
         raise RuntimeError(
             f"{entry.base}(): functions with out=... arguments don't support automatic differentiation, "
             "but one of the arguments requires grad."
@@ -96,7 +92,7 @@ def derived(entry: Entry, origin: Entry, function: Callable[..., Any]) -> Callab
         if isinstance(origin.definition, View):
             return views.take_over(self, call_origin([self, *rest]))
         # What the operator saves for backward must not be the tensor that is about to be overwritten.
-        value = call_origin([self.clone() if _records([self, rest]) else self, *rest])
+        value = call_origin([self.clone() if history.records(_tensors([self, rest])) else self, *rest])
         if value.shape != self.shape:
             raise RuntimeError(f"output with shape {list(self.shape)} doesn't match the result's {list(value.shape)}")
         check_castable(value.dtype, self.dtype)

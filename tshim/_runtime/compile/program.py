@@ -148,7 +148,7 @@ class Program:
             else:
                 operands.append(memory.donatable(storage) if donated else storage.data)
         for place in self._generators:
-            operands.append((call.find(place) if type(place) is Place else place).words(2).astype(np.uint32))
+            operands.append((call.find(place) if type(place) is Place else place).words(2))
         outputs = self._executable([*operands, *[formula(call.floats) for _, formula in self.numbers.inputs]])
         if self._checked and not np.asarray(outputs.pop()):
             for number in self._returned:

@@ -44,6 +44,11 @@ def edge_of(tensor: Tensor) -> Edge | None:
     return tensor._edge  # type: ignore[no-any-return]
 
 
+def records(tensors: Sequence[Tensor]) -> bool:
+    """Whether an operator on these tensors would go on the tape."""
+    return state.grad_enabled and any(map(edge_of, tensors))
+
+
 def leaf_edge(tensor: Tensor) -> Edge:
     """The same edge each time, so that hooks and recorded graphs outlast `requires_grad` being switched off and on."""
     if not hasattr(tensor, "_accumulator"):
