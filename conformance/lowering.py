@@ -18,12 +18,18 @@ _WIDE_DTYPES = ("float64", "complex128")
 _WIDE_TYPE = re.compile(r"tensor<(?:(?:[\d?]+x)*complex<f64>|(?:[\d?]+x)+f64)>")
 # XLA folds the conversion of a constant, which is how JAX's own rules bring in their tables. Any other use still shows.
 _FOLDED = re.compile(r"= stablehlo\.(?:constant |convert %cst).*xf64>.*")
+_NUMBERS = re.compile(r"%arg0: tensor<\d+xf64>|stablehlo\.slice %arg0 .*|\(tensor<1xf64>\) -> tensor<f64>")
 
 
 def wide_type_in(stablehlo: str) -> str | None:
     """The first type in a program's text that is complex128, or an array of float64."""
     found = _WIDE_TYPE.search(_FOLDED.sub("", stablehlo) if "f64>" in stablehlo else "")
     return found and found[0]
+
+
+def _without_numbers(stablehlo: str, name: str) -> str:
+    """A fused program takes its kernels' Python floats as its first argument, and slices that into numbers."""
+    return _NUMBERS.sub("", stablehlo) if name == "fused" else stablehlo
 
 
 def asks_for_double(case: Record) -> bool:
@@ -46,11 +52,10 @@ def lowering_programs(case: Record) -> Iterator[list[compare.Mismatch]]:
     def lower(executable: Any, operands: Sequence[Any]) -> None:
         nonlocal suspect
         platform = executable.place.policy.platform
-        # A fused program has only kernels that were lowered alone, and takes their Python numbers as one array.
-        if platform == "cpu" or executable.name == "fused":
+        if platform == "cpu":
             return
         try:
-            wide = wide_type_in(executable.stablehlo(operands))
+            wide = wide_type_in(_without_numbers(executable.stablehlo(operands), executable.name))
         except Exception as error:
             suspect = True
             detail = f"{executable.name} has no lowering for {platform}: {compare.first_line(error)}"

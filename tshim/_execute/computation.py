@@ -144,6 +144,9 @@ class Computation:
     def note(self, found: Sequence[Check]) -> None:
         self.sites, self._at_once = tuple(map(self.site, found)), any(check.at_once for check in found)
 
+    def _is_checked_at_once(self) -> bool:
+        return bool(self.sites and (self._at_once or faults.at_once))
+
     def execute(self, tensors: Sequence[Tensor], numbers: Sequence[Any], donate: bool = True) -> list[Tensor]:
         """Run, and write the updated operands. Gives the results, followed by the tensors that were written."""
         is_interpreted = ANY_STACK and "kernel" in state.stack
@@ -203,7 +206,7 @@ class Computation:
         if self.is_bookkeeping is None:
             is_integral = all(spec.dtype.kind < dtypes.FLOATING for spec in (*self.specs, *self.learn(numbers)))
             self.is_bookkeeping = is_integral and not (self.host or self.targets or self.sites)
-        is_checked_now = self.device.policy.defers_checks and self.sites and (self._at_once or faults.at_once)
+        is_checked_now = self.device.policy.defers_checks and self._is_checked_at_once()
         joins = bool(self.outputs) and not (self._leaves or is_checked_now) and _PACKABLE.issuperset(map(type, numbers))
         if joins and self.is_passing:
             return self.is_bookkeeping
@@ -275,7 +278,7 @@ class Computation:
         if self._leaves:
             counts.waits += self.device is CPU or faults.is_pending()
             faults.raise_pending()
-        at_once = defers and self.sites and (self._at_once or faults.at_once)
+        at_once = defers and self._is_checked_at_once()
         with writing.atomic if self.targets else _NO_LOCK:
             arrays, windows, scalars = _operands(tensors)
             step = self.step(windows, defers)

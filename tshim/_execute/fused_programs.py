@@ -99,7 +99,6 @@ class Program:
             shardings=placed,
             keeps_barriers=True,
         )
-        self.types = types
         self._last: Callable[[], Any] = lambda: None
         self.compiled = _compile_meanwhile(self.executable, types)
 

@@ -18,8 +18,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal
 from weakref import ref
 
-import numpy as np
-
 from tshim._core import faults, numerics
 from tshim._core.buffer import (
     Buffer,
@@ -188,8 +186,7 @@ def _extend(run: Run, prefix: Prefix, key: tuple[Any, ...], size: int, scalars: 
     computation, *wiring = key if run.mesh is None else key[:-1]
     windows = tuple((n, each[1]) for n, each in enumerate(wiring) if type(each) is tuple)
     step = computation.step(windows, computation.device.policy.defers_checks and run.mesh is None)
-    step.kinds = (*map(type, scalars), *[int] * bool(step.flagged and computation.sites))
-    step.needs_admitting = bool(step.flagged or computation.sites or int in step.kinds[step.offset_count :])
+    step.expect(scalars)
     reads = tuple(each[0] if type(each) is tuple else each for each in wiring)
     return prefix.extend(key, step, reads, size + len(step.outputs))
 
@@ -220,8 +217,7 @@ def _peek(tensor: Tensor) -> Any:
     buffer = tensor._storage.buffer
     if type(buffer) is not QueuedBuffer:
         return tensor._host()
-    array = buffer.value
-    return tensor._values_in(array if type(array) is np.ndarray else np.asarray(array.block_until_ready(), order="C"))
+    return tensor._values_in(buffer_of(buffer.value).host(tensor._storage.spec))
 
 
 def cut(reason: str) -> None:

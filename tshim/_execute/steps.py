@@ -49,6 +49,12 @@ class Step:
         self.kinds: tuple[type, ...] = ()
         self.needs_admitting = True
 
+    def expect(self, scalars: Sequence[Any]) -> None:
+        """Learn the types of the scalars from those of a queued call."""
+        sites = self.computation.sites
+        self.kinds = (*map(type, scalars), *[int] * bool(self.flagged and sites))
+        self.needs_admitting = bool(self.flagged or sites or int in self.kinds[self.offset_count :])
+
     def executable(self, donated: tuple[int, ...] = ()) -> Executable:
         found = self._executables.get(donated)
         if found is None:

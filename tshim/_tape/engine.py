@@ -68,12 +68,7 @@ def run(
                 captured.update({(node, n): grads[n] for n in wanted[node] if grads[n] is not None})
             if node in boundary:
                 continue
-            if (
-                grads is not None
-                and (node.is_leaf or node.retained)
-                and accumulate
-                and (sinks is None or node in wanted)
-            ):
+            if grads is not None and accumulate and (sinks is None or node in wanted):
                 _store(node, grads)
             edges = node.edges
             needed = tuple(map(bool, edges) if useful is None else [bool(e and e[0] in useful) for e in edges])
