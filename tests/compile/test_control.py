@@ -57,24 +57,27 @@ def test_a_mask_assignment_traces():
     assert x.tolist() == [1, 5]
 
 
-def test_traceable_children_are_still_compiled():
-    class Part(nn.Module):
-        def forward(self, x):
-            return x + tshim.compiler.is_compiling()
+def test_the_pieces_between_graph_breaks_are_fused_at_once():
+    model = nn.Sequential(nn.Linear(40, 40), nn.Tanh(), nn.Linear(40, 40), nn.GELU())
+    optimizer, x = tshim.optim.SGD(model.parameters(), 0.01), tshim.randn(1000, 40)
+    scaler = tshim.GradScaler("cpu")
 
-    class Whole(nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.parts = nn.ModuleList([Part()])
+    @tshim.compile
+    def step():
+        optimizer.zero_grad()
+        loss = model(x).square().mean()
+        assert loss.isfinite() and tshim.compiler.is_compiling()
+        scaler.scale(loss).backward()
+        scaler.step(optimizer)
+        scaler.update()
 
-        def forward(self, x):
-            return self.parts[0](x) if x.sum() == 0 else x
-
-    module = Whole()
-    compiled = tshim.compile(module)
     with pytest.warns(UserWarning, match=r"test_control.py, line \d+") as caught:
-        results = [compiled(tshim.zeros(())).item() for _ in range(3)]
-    assert len(caught) == 1 and results[-1] == 1 and module(tshim.zeros(())) == 0
+        for _ in range(5):
+            step()
+    before = tshim.stats()
+    step()
+    assert len(caught) == 1 and tshim.stats().fused_runs - before.fused_runs >= 2
+    assert tshim.stats().programs_run - before.programs_run <= 5
 
 
 def test_repeated_tracing_warns_once_and_names_the_cause():
@@ -86,7 +89,7 @@ def test_repeated_tracing_warns_once_and_names_the_cause():
             return x * self.calls
 
     compiled = tshim.compile(Counting())
-    with pytest.warns(UserWarning, match="`calls` was 5, and is 6") as caught:
+    with pytest.warns(UserWarning, match="`calls` was 7, and is 8") as caught:
         assert [compiled(tshim.ones(())).item() for _ in range(20)] == list(range(1, 21))
     assert len(caught) == 1
 

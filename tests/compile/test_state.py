@@ -2,13 +2,17 @@
 
 import collections
 import dataclasses
+import gc
 import random
+import sys
 import warnings
+import weakref
 
 import numpy as np
 import pytest
 
 import tshim
+from tests.compile.levels import skips_python
 
 GAIN = 2.0
 TOTAL = tshim.zeros(())
@@ -134,11 +138,8 @@ def test_draws_are_fresh_and_follow_the_seed():
     assert draw().tolist() == first != second and first[0] != first[1]
 
 
-@pytest.mark.parametrize(
-    "obstacle",
-    [lambda x: x.sum().item(), lambda x: x[x > 0], lambda x: random.random(), lambda x: np.random.rand(), print],
-)
-def test_untraceable_code_runs_eagerly_once_with_one_warning(obstacle):
+@pytest.mark.parametrize("obstacle", [lambda x: x.sum().item(), lambda x: x[x > 0], str])
+def test_a_graph_break_has_its_effects_once_and_warns_once(obstacle):
     log, x = [], tshim.zeros(2)
 
     def function(x):
@@ -151,17 +152,63 @@ def test_untraceable_code_runs_eagerly_once_with_one_warning(obstacle):
         warnings.simplefilter("always")
         compiled(x), compiled(x)
     assert x.tolist() == log[0].tolist() == [2, 2]
-    assert len(caught) == 1 and "cannot be compiled" in str(caught[0].message)
+    assert len(caught) == 1 and "cannot be compiled" in str(caught[0].message) and caught[0].filename == __file__
     with pytest.raises(RuntimeError, match="fullgraph"):
         strict(function)(x)
     assert x.tolist() == [2, 2]
 
 
-def test_an_iterator_advances_on_every_call():
+def test_what_no_guard_covers_is_no_graph_break():
     numbers = iter(range(9))
-    compiled = tshim.compile(lambda x: x + next(numbers))
-    with pytest.warns(UserWarning, match="iterator"):
-        assert [compiled(tshim.zeros(())).item() for _ in range(3)] == [0, 1, 2]
+
+    def function(x):
+        return x + next(numbers) + 0 * random.random()
+
+    assert "it uses an iterator" in tshim.explain(function, tshim.zeros(())).obstacle
+    with warnings.catch_warnings(action="error"):
+        assert tshim.compile(function)(tshim.zeros(())) == 0
+    with pytest.warns(UserWarning, match="iterator") as caught:
+        compiled = strict(function)
+        assert [compiled(tshim.zeros(())).item() for _ in range(3)] == [1, 2, 3]
+    assert len(caught) == 1
+
+
+def test_a_first_call_at_a_debuggers_prompt_is_guarded():
+    settings, found = Settings(), []
+    function = strict(lambda x: x * settings.offset)
+
+    def prompt(frame, event, argument):
+        found.append(function(tshim.ones(())).item())
+
+    outer = sys.gettrace()
+    sys.settrace(prompt)
+    (lambda: None)()
+    sys.settrace(outer)
+    settings.offset = 5
+    assert found == [1] and function(tshim.ones(())) == 5
+
+
+@pytest.mark.parametrize("is_cyclic", [False, True])
+def test_a_deleted_model_is_freed(is_cyclic):
+    class Keeping(tshim.nn.Linear):
+        def forward(self, x):
+            self.last = super().forward(x)
+            return self.last
+
+    @strict
+    def step(model, optimizer, x):
+        optimizer.zero_grad()
+        model(x).sum().backward()
+        optimizer.step()
+
+    model = Keeping(2, 2)
+    model.owners = [model] * is_cyclic
+    optimizer, weight = tshim.optim.Adam(model.parameters()), weakref.ref(model.weight)
+    for _ in range(3):
+        step(model, optimizer, tshim.ones(2))
+    assert skips_python(step, model, optimizer, tshim.ones(2))
+    del model, optimizer
+    assert (gc.collect() if is_cyclic else True) and weight() is None
 
 
 def test_an_error_is_the_eager_one_and_leaves_no_tracer():

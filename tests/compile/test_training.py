@@ -44,9 +44,9 @@ def train(compiled):
 
 
 @pytest.mark.parametrize("compiled", [False, True])
-def test_nothing_compiles_after_two_steps(compiled):
+def test_nothing_compiles_after_the_first_steps(compiled):
     compiles = train(compiled)[2]
-    assert compiles[1] == compiles[-1]
+    assert compiles[0 if compiled else 1] == compiles[-1]
     assert not compiled or compiles[1][1] > 0  # JAX's own count sees compiles too
 
 

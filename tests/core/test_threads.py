@@ -1,10 +1,8 @@
 """Threads that share tensors lose no write, and never meet an array that XLA has consumed."""
 
-import _thread
 import concurrent.futures
 import random
 import sys
-import threading
 
 import pytest
 
@@ -110,9 +108,29 @@ def test_a_trace_whose_tensor_another_thread_changes_is_not_kept(meanwhile):
         meanwhile(lambda: weight.requires_grad_(False))
         return y
 
-    with pytest.warns(UserWarning, match="another thread changed"):
-        scaled(torch.ones(3))
+    scaled(torch.ones(3))
+    assert "another thread changed" in torch.explain(scaled, torch.ones(3)).history[-1]
     assert not scaled(torch.ones(3)).requires_grad
+
+
+def test_what_another_thread_changes_during_a_trace_is_no_effect_of_the_function(meanwhile):
+    model, jobs = torch.nn.Sequential(torch.nn.Linear(1, 1, bias=False), torch.nn.Dropout(1.0)), []
+    optimizer = torch.optim.SGD(model.parameters(), 1.0)
+    jobs.append(lambda: (model.eval(), optimizer.param_groups[0].update(lr=0.5)))
+
+    @torch.compile
+    def step(x):
+        optimizer.zero_grad()
+        model(x).sum().backward()
+        optimizer.step()
+        meanwhile(lambda: jobs and jobs.pop()())
+
+    torch.nn.init.zeros_(model[0].weight)
+    step(torch.ones(1))
+    assert (model.training, optimizer.param_groups[0]["lr"], model[0].weight.item()) == (False, 0.5, -0.5)
+    model.train(), optimizer.param_groups[0].update(lr=1.0)
+    step(torch.ones(1))
+    assert (model.training, optimizer.param_groups[0]["lr"], model[0].weight.item()) == (True, 1.0, -0.5)
 
 
 def test_work_that_a_compiled_function_gives_to_another_thread_is_done_once_for_each_call():
@@ -124,8 +142,7 @@ def test_work_that_a_compiled_function_gives_to_another_thread_is_done_once_for_
             pool.submit(count.add_, 1).result()
             return x / pool.submit(lambda: x.max().item()).result()
 
-        with pytest.warns(UserWarning, match="gives work to another thread"):
-            assert [scaled(torch.tensor([value])).item() for value in (1.0, 2.0, 4.0)] == [1, 1, 1]
+        assert [scaled(torch.tensor([value])).item() for value in (1.0, 2.0, 4.0)] == [1, 1, 1]
     assert count == 3
 
 
@@ -156,17 +173,8 @@ def test_threads_that_run_a_compiled_backward_pass_lose_no_gradient(together):
         assert weight.grad[0, 0] == 20
 
 
-def test_a_trace_neither_minds_nor_rewinds_the_random_numbers_of_another_thread():
-    drawn, asked, answered = [], _thread.allocate_lock(), _thread.allocate_lock()
-    ask, wait = asked.release, answered.acquire
-    asked.acquire(), answered.acquire()
-    loader = threading.Thread(
-        target=lambda: (asked.acquire(), drawn.append(random.random()), answered.release(), asked.acquire())
-    )
-    loader.start()
-    try:
-        assert torch.compile(lambda x: (ask(), wait(), x + 1)[2], fullgraph=True)(torch.ones(())) == 2
-        assert drawn != [random.random()]
-    finally:
-        ask()
-        loader.join()
+def test_a_trace_neither_minds_nor_rewinds_the_random_numbers_of_another_thread(meanwhile):
+    drawn = []
+    function = torch.compile(lambda x: (meanwhile(lambda: drawn.append(random.random())), x + 1)[1], fullgraph=True)
+    assert function(torch.ones(())) == function(torch.ones(())) == 2
+    assert len(drawn) == 1 and drawn != [random.random()]

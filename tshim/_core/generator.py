@@ -14,7 +14,7 @@ from tshim._core.device import device as Device
 from tshim._core.naming import TorchNamed
 from tshim._core.philox import Philox
 from tshim._core.stack import interpreted
-from tshim._core.state import forbid_tracing, state
+from tshim._core.state import forbid_skipping, forbid_tracing, state
 from tshim._core.tensor import Tensor, from_host
 from tshim._core.twister import Twister
 
@@ -51,6 +51,7 @@ class Generator(metaclass=TorchNamed):
         return self.manual_seed(secrets.randbits(64)).initial_seed()
 
     def initial_seed(self) -> int:
+        forbid_skipping("it reads the seed of a random generator")
         return self._engine.seed
 
     def get_state(self) -> Tensor:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tshim._core.dtypes import get_default_dtype
+from tshim._core.state import forbid_skipping
 
 
 @dataclass
@@ -37,6 +38,7 @@ def set_printoptions(
     sci_mode: bool | None = None,
 ) -> None:
     """Change how tensors print. Options left as None keep their value, but `sci_mode` returns to automatic."""
+    forbid_skipping("it sets the options of printing")
     if profile in _PROFILES:
         vars(PRINT_OPTS).update(vars(_PROFILES[profile]))
     given = {"precision": precision, "threshold": threshold, "edgeitems": edgeitems, "linewidth": linewidth}

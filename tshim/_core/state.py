@@ -35,6 +35,8 @@ class _State(threading.local):
         self.stack: dict[str, Rest] = {}
         self.trace: Any = None
         self.recorder: Recorder | None = None
+        # Inside a compiled function whose Python runs; and the count of backward passes when one last ended.
+        self.compiling, self.compiled_at = False, -1
         # Inside `export.export`, which runs the code eagerly while it records.
         self.exporting = False
         # Between a CUDA graph's `capture_begin` and `capture_end`.
@@ -85,6 +87,15 @@ INFERENCE: list[Any] = []  # an item for each open `inference_mode`
 
 class Untraceable(BaseException):
     """The code being traced needs something that only an eager run has. User code must not catch this."""
+
+
+class Unguarded(Untraceable):
+    """The code being traced reads or changes something that no guard covers, so it must run on every call."""
+
+
+def forbid_skipping(what: str) -> None:
+    if state.trace is not None:
+        state.trace.unguarded(what)
 
 
 def forbid_tracing(what: str) -> None:

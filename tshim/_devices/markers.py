@@ -17,7 +17,7 @@ import jax.numpy as jnp
 from tshim._core import faults
 from tshim._core.counts import counts
 from tshim._core.device import CPU, device, to_jax
-from tshim._core.state import state
+from tshim._core.state import forbid_skipping, state
 from tshim._execute.executables import Executable
 from tshim._execute.queue import cut_all
 
@@ -109,6 +109,7 @@ def synchronize(place: device) -> None:
 
 def is_idle(place: device) -> bool:
     """Whether the device has done all that it was given. A new marker is not done at once, so polls share one."""
+    forbid_skipping("it asks whether the device is idle")
     cut_all("the device is asked whether it is idle")
     if place not in _latest or _latest[place][1] != counts.programs_run:
         _latest[place] = Marker(place), counts.programs_run

@@ -6,6 +6,7 @@ from collections import OrderedDict, defaultdict
 from tshim._core import cards
 from tshim._core.backends import SIMULATED
 from tshim._core.device import device, to_jax
+from tshim._core.state import forbid_skipping
 from tshim._execute import capacity, queue
 
 
@@ -28,6 +29,7 @@ def _xla_figures(place: device) -> dict[str, int]:
 
 def stats(place: device) -> OrderedDict[str, int]:
     """Until XLA's own peak is passed, the peak since a reset is sampled: here, and before each large program."""
+    forbid_skipping("it measures memory")
     queue.cut("memory is measured")
     xla, baseline, current = _xla_figures(place), _baselines[place], capacity.bytes_in_use(place)
     exact = xla.get("peak_bytes_in_use", 0)

@@ -1,12 +1,17 @@
 """The names that programs take from PyTorch's tracer, on tshim's `compile`."""
 
+import functools
+from types import ModuleType
 from typing import Any
 
+from tshim._capture.compile import settings as _settings
 from tshim._compat.placeholders import declare
-from tshim._core.state import forbid_tracing
-from tshim._dynamo import eval_frame, utils
+from tshim._dynamo import eval_frame, exc, utils
+from tshim._dynamo._explain import explain
 from tshim.compiler import (
     OptimizedModule,
+    _backends,
+    _wrappers,
     allow_in_graph,
     assume_constant_result,
     disable,
@@ -16,7 +21,8 @@ from tshim.compiler import (
     set_stance,
     substitute_in_graph,
 )
-from tshim.compiler._tuning import settings
+from tshim.compiler import compile as _compile
+from tshim.compiler._tuning import alias, settings
 
 __all__ = [
     "OptimizedModule",
@@ -25,6 +31,8 @@ __all__ = [
     "config",
     "disable",
     "eval_frame",
+    "exc",
+    "explain",
     "graph_break",
     "is_compiling",
     "list_backends",
@@ -32,28 +40,50 @@ __all__ = [
     "mark_static",
     "mark_static_address",
     "maybe_mark_dynamic",
+    "optimize",
+    "register_backend",
     "reset",
     "set_stance",
     "substitute_in_graph",
     "utils",
 ]
 
-config = settings(
+
+class _Config(ModuleType):
+    """PyTorch's older names are other names for the same settings."""
+
+    cache_size_limit = alias("recompile_limit")
+    accumulated_cache_size_limit = alias("accumulated_recompile_limit")
+    fail_on_cache_limit_hit = alias("fail_on_recompile_limit_hit")
+
+
+config = _settings.config = settings(
     __name__,
-    accumulated_recompile_limit=256,
-    cache_size_limit=8,
     capture_dynamic_output_shape_ops=False,
     capture_scalar_outputs=False,
     optimize_ddp=True,
-    recompile_limit=8,
-    suppress_errors=False,
     verbose=False,
+    **vars(_settings.config),
 )
+config.__class__ = _Config
 
 
 def graph_break(msg: str = "") -> None:
-    """Make the compiled function that calls this run eagerly."""
-    forbid_tracing(f"it calls graph_break({msg!r})")
+    """End one program here and begin another. The compiled function that calls this runs its Python on every call."""
+    _wrappers.graph_break(f"it calls graph_break({msg!r})")
+
+
+def register_backend(compiler_fn: Any = None, name: str | None = None, tags: Any = ()) -> Any:
+    """Let `compile` take a backend by its name. It can be used as a decorator."""
+    if compiler_fn is None:
+        return functools.partial(register_backend, name=name, tags=tags)
+    _backends.REGISTERED[name or compiler_fn.__name__] = compiler_fn
+    return compiler_fn
+
+
+def optimize(backend: Any = "inductor", *, nopython: bool = False, disable: bool = False, dynamic: Any = None) -> Any:
+    """`compile` as a decorator, under its older name."""
+    return _compile(backend=backend, fullgraph=nopython, disable=disable, dynamic=dynamic)
 
 
 def mark_dynamic(t: Any, index: Any = None, **bounds: Any) -> None:
@@ -67,4 +97,4 @@ def mark_static_address(t: Any, guard: bool = False) -> None:
     """A hint that cannot change results: a tensor that a program writes is donated to it, marked or not."""
 
 
-declare(__name__, "Use torch.compile.", {"": "export optimize"})
+declare(__name__, "Use torch.compile.", {"": "export"})

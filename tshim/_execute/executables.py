@@ -18,7 +18,7 @@ from tshim._core.backends import SIMULATED
 from tshim._core.counts import counts
 from tshim._core.device import CPU, device, to_jax
 from tshim._core.numerics import Product
-from tshim._core.state import state
+from tshim._core.state import forbid_skipping, state
 from tshim._execute import capacity, constants, disk_cache, options
 
 # An executable holds about 1.7 MB and 12 memory maps, and Linux allows a process 65,530 maps.
@@ -67,6 +67,7 @@ _FORKED = (
 
 def stats() -> Stats:
     """How many XLA programs were compiled, the seconds that took, and how many are held in memory now."""
+    forbid_skipping("it reads tshim's counts")
     found = Stats(_count, _seconds, len(_loaded))
     vars(found).update({name: getattr(counts, name) for name in Stats.__annotations__})
     return found

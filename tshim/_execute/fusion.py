@@ -25,6 +25,8 @@ if mode not in ("auto", "off", "always"):
 # A run's compile starts, in another thread, when it has been seen this often. It is used from the second count on.
 # A loop's runs can change until its 17th pass, as small tensors move to XLA, and it is to be fused by its 100th.
 COMPILE_AT, FUSE_AT = 25, 80
+# A compiled function's run is compiled and used as soon as it repeats.
+HURRIED_AT = 2
 # On an accelerator, what comes between the passes of a loop that has got so far is compiled sooner, such as a prompt
 # between its tokens. It is used once it is ready, which for a short run is waited for.
 EARLY_AT, SHORT = 3, 128
@@ -150,7 +152,7 @@ class Fusion:
         self.obstacle: str | None = None
         self._counted_in = -1
 
-    def note(self, held: frozenset[int], offsets: list[int], reason: str) -> Program | None:
+    def note(self, held: frozenset[int], offsets: list[int], reason: str, is_hurried: bool) -> Program | None:
         """Count an end of this run, with these slots still held. Gives the program, if that is in use and will do."""
         program, at_once = self.program, self.end.at_once
         if not at_once:
@@ -165,7 +167,7 @@ class Fusion:
             if program.misses < COMPILE_AT and not at_once:
                 return None
             self.program, self.in_use, self.count = None, False, 1
-        if self.obstacle is not None or not (at_once or self._counts()):
+        if self.obstacle is not None or not (at_once or is_hurried or self._counts()):
             return None
         self._learn(held, offsets)
         self.count += 1
@@ -173,13 +175,14 @@ class Fusion:
             operator_name, line = checks.caller()
             self.cut_by = f"{reason}{f', in `{operator_name}`' if operator_name else ''}, at {line}"
         is_early = _has_loop and self.count >= EARLY_AT and self.end.step.computation.device is not CPU
+        is_due = at_once or (is_hurried and self.count >= HURRIED_AT)
         if self.program is None:
-            if at_once or self.count >= COMPILE_AT or (is_early and 2 * _fused < MOST_FUSED):
+            if is_due or self.count >= COMPILE_AT or (is_early and 2 * _fused < MOST_FUSED):
                 self._compile(held)
             is_early = False
         if self.program is not None:
             is_quick = self.end.length <= SHORT or self.program.compiled.done()
-            if at_once or self.count >= FUSE_AT or (is_early and self.program.is_early and is_quick):
+            if is_due or self.count >= FUSE_AT or (is_early and self.program.is_early and is_quick):
                 self._switch(self.program)
         return self.program if at_once else None
 

@@ -48,6 +48,7 @@ class Run:
         self.settings = numerics.current[:-1]
         self.prefix: Prefix | None = fusion.root((self.device, mesh, self.settings), passing)
         self.end, self.defers = self.prefix, True
+        self.is_hurried = state.compiling or (bool(state.backward_pass) and state.backward_passes == state.compiled_at)
         self.shortest, self.longest = (_MOST_PASSING,) * 2 if passing else (SHORTEST_LOOP, MOST_KERNELS)
         # For passing kernels: the run, perhaps still open, whose results they read.
         self.after: Run | None = None
@@ -89,7 +90,7 @@ class Run:
         program = None
         try:
             if self.settings == numerics.current[:-1]:  # or another thread has changed what its kernels compute
-                program = end.fusion.note(held, self.offsets, reason)
+                program = end.fusion.note(held, self.offsets, reason, self.is_hurried)
         finally:
             if self.defers and (program is None or not self._launch(program, arrays, buffers)):
                 self._replay(end, arrays)

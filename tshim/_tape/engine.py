@@ -62,8 +62,8 @@ def run(
         while ready:
             node = heapq.heappop(ready)[2]
             grads = pending.pop(node, None)
-            if grads is not None and node.tensor_hooks and node not in boundary:
-                _run_tensor_hooks(node, grads)
+            if grads is not None and (node.tensor_hooks or node.intermediate) and node not in boundary:
+                _show(node, grads, wanted.get(node, ()))
             if grads is not None and node in wanted:
                 captured.update({(node, n): grads[n] for n in wanted[node] if grads[n] is not None})
             if node in boundary:
@@ -179,9 +179,16 @@ def _apply(node: Node, grads: Grads, needed: tuple[bool, ...], step: Callable[..
     return results
 
 
-def _run_tensor_hooks(node: Node, grads: list[Any]) -> None:
-    for number, hooks in list((node.tensor_hooks or {}).items()):
-        for hook in list(hooks.values()) if grads[number] is not None else ():
+def _show(node: Node, grads: list[Any], wanted: Collection[int]) -> None:
+    """Run the hooks of a node's outputs. An intermediate one that anyone looks at first gets its whole gradient."""
+    hooks, totals = node.tensor_hooks or {}, list[int]()
+    if node.intermediate:
+        current().notes[node] = totals
+    for number in [*(n for n in hooks if n not in node.intermediate), *node.intermediate]:
+        if number in node.intermediate and (hooks.get(number) or number in wanted or number in (node.retained or ())):
+            grads[number] = node.total(grads, number)
+            totals += [] if grads[number] is None else [number]
+        for hook in list(hooks.get(number, {}).values()) if grads[number] is not None else ():
             old, new = grads[number], hook(grads[number])
             if new is None:
                 continue

@@ -39,6 +39,15 @@ class Node:
     after_hooks: dict[int, Callable[..., Any]] | None = None  # a leaf's, for when its `.grad` is updated
     # A leaf's too, for DistributedDataParallel. It is no hook: whoever sets it does so again inside a trace.
     watcher: Callable[[], None] | None = None
+    # For a node that stands for many: the outputs that others of its outputs were computed from, latest first.
+    intermediate: Sequence[int] = ()
+
+    def total(self, grads: Grads, number: int) -> Tensor | None:
+        """The gradient of one of `intermediate`, with what later outputs send to it."""
+        raise NotImplementedError
+
+    def user_context(self) -> Any:
+        """The object that the user's own backward function is given, if it has one."""
 
     def apply(self, grads: Grads, needed: tuple[bool, ...]) -> Grads:
         """A gradient or None for each edge. At least one of `grads` is given, and only `needed` edges are used."""

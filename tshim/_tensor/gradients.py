@@ -112,7 +112,7 @@ def _set_grad(self: Tensor, grad: Tensor | None = None) -> None:
         if (grad.shape, grad.dtype, grad.device) != (self.shape, self.dtype, self.device):
             raise RuntimeError(f"assigned grad has a different size, type or device: {grad._spec} for a {self._spec}")
     if ANY_STACK and state.trace is not None:
-        self = state.trace.uses_grad(self)
+        self = state.trace.uses_grad(self, reads=False)
     self._grad = grad
 
 

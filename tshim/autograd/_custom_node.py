@@ -70,6 +70,9 @@ class CustomNode(Node):
             raise AttributeError(name)
         return getattr(self.ctx, name)  # in PyTorch the context is the node
 
+    def user_context(self) -> Any:
+        return self.ctx
+
     def keep(self) -> None:
         """Take over what the context was told to save. An output is held apart from its history, to make no cycle."""
         self._saved: list[Any] = []

@@ -1,19 +1,23 @@
 """`compile`, which runs a function or a module as one XLA program, and the ways to steer it."""
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 import tshim
-from tshim._capture.compile.compiled import Compiled
+from tshim._capture.compile import settings as _settings
+from tshim._capture.compile.compiled import Options, running_python
+from tshim._capture.tracing import trust
 from tshim._compat.placeholders import declare
 from tshim._core.contexts import ContextDecorator
-from tshim._core.state import forbid_tracing, state
+from tshim._core.state import state
+from tshim.compiler import _backends
 from tshim.compiler._explain import explain
 from tshim.compiler._tuning import settings
-from tshim.compiler._wrappers import EVERY, OptimizedModule, new_compiled, wrap_function
+from tshim.compiler._wrappers import EVERY, OptimizedModule, graph_break, new_compiled, wrap_function
 from tshim.nn import Module
 from tshim.utils._pytree import tree_map_only
 
@@ -59,32 +63,43 @@ def compile(
     options: dict[str, Any] | None = None,
     name: str | None = None,
     disable: bool = False,
+    recompile_limit: int | None = None,
+    isolate_recompiles: bool = False,
+    shapes_spec: Any = None,
 ) -> Any:
-    """Run a function or module as one XLA program, with the results and effects that it has eagerly.
+    """Run a function or module through XLA, with the results and effects that it has eagerly.
 
-    Code that cannot be traced runs eagerly after one warning, or with `fullgraph` raises RuntimeError. On a GPU,
-    `mode="max-autotune"` has XLA search for the fastest kernel of each product, which can take minutes. `dynamic`,
-    `backend` and the other modes and options tune PyTorch's compilers, and cannot change results.
+    A call is one XLA program where guards cover all that its Python does. Otherwise the Python runs on every call, and
+    its operators are fused; with `fullgraph`, a graph break raises instead. On a GPU, `mode="max-autotune"` has XLA
+    search for the fastest kernel of each product, which can take minutes. A callable `backend` is given an fx graph.
+    The other modes and options tune PyTorch's compilers, and cannot change results. Each compiled function counts its
+    own traces, whatever `isolate_recompiles` says.
     """
     if mode not in _MODES:
         raise RuntimeError(f"Unrecognized mode={mode}, should be one of: {', '.join(map(str, _MODES[1:]))}")
     if mode is not None and options is not None:
         raise RuntimeError("Either mode or options can be specified, but both can't be specified at the same time.")
-    if model is None:
-        return functools.partial(compile, fullgraph=fullgraph, mode=mode, options=options, disable=disable)
-    if not callable(model):
-        raise RuntimeError(f"compile() takes a function or a module, not {type(model).__name__}")
-    if disable:
-        return model
+    if shapes_spec is not None:
+        raise NotImplementedError("compile's shapes_spec is not implemented in tshim")
     autotune = (mode or "").startswith("max-autotune") or any(map((options or {}).get, _AUTOTUNE_OPTIONS))
-    if isinstance(model, Module):
-        return OptimizedModule(model, fullgraph, autotune)
-    return wrap_function(model, new_compiled(model, fullgraph, autotune))
+    maker = _backends.program_maker(_backend if backend is None else backend, mode=mode, options=options)
+    chosen = Options(fullgraph, autotune, recompile_limit, maker, name)
+
+    def wrap(model: Callable[..., Any]) -> Any:
+        if not callable(model):
+            raise RuntimeError(f"compile() takes a function or a module, not {type(model).__name__}")
+        if disable:
+            return model
+        if isinstance(model, Module):
+            return OptimizedModule(model, *chosen)
+        return wrap_function(model, new_compiled(model, chosen))
+
+    return wrap if model is None else wrap(model)
 
 
 def is_compiling() -> bool:
-    """Whether this thread is tracing a function."""
-    return state.exporting or state.trace is not None
+    """Whether this thread is inside a compiled function, or is tracing one."""
+    return state.exporting or state.compiling or state.trace is not None
 
 
 is_dynamo_compiling = is_compiling
@@ -92,7 +107,7 @@ is_dynamo_compiling = is_compiling
 
 def is_exporting() -> bool:
     """Whether this thread is tracing a function for JAX, or for a saved model."""
-    return state.exporting or (is_compiling() and state.trace.exports)
+    return state.exporting or (state.trace is not None and state.trace.exports)
 
 
 def reset() -> None:
@@ -102,27 +117,44 @@ def reset() -> None:
 
 
 def disable(fn: Any = None, recursive: bool = True, *, reason: str | None = None) -> Any:
-    """Mark a function that must run eagerly. A compiled function that calls it runs eagerly too."""
+    """Mark a function as a graph break. It runs as it does outside `compile`, and with `recursive` so does all that
+    it calls.
+    """
     if fn is None:
-        return functools.partial(disable, reason=reason)
+        return functools.partial(disable, recursive=recursive, reason=reason)
     if isinstance(fn, (type, Module)):
-        fn.forward = disable(fn.forward, reason=reason)  # type: ignore[union-attr]
+        method = "forward" if hasattr(fn, "forward") else "__call__"
+        setattr(fn, method, disable(getattr(fn, method), recursive, reason=reason))
         return fn
 
     @functools.wraps(fn)
     def call(*args: Any, **kwargs: Any) -> Any:
-        forbid_tracing(f"it calls {call.__name__}, for which compiling is disabled{f' ({reason})' if reason else ''}")
-        return fn(*args, **kwargs)
+        graph_break(f"it calls {call.__name__}, for which compiling is disabled{f' ({reason})' if reason else ''}")
+        with running_python(state.compiling and not recursive):
+            return fn(*args, **kwargs)
 
     return call
 
 
-def allow_in_graph(fn: Any) -> Any:
-    """Gives `fn` back: tracing goes through any Python function, and runs it only while it traces."""
+def _marking(marks: Any, fn: Any) -> Any:
+    for each in fn if isinstance(fn, (list, tuple)) else [fn]:
+        if not callable(each):
+            raise AssertionError(f"expected a function, but got {type(each).__name__}")
+        methods: list[Any] = [getattr(each, name, None) for name in ("forward", "backward", "__call__")]
+        for found in (each, inspect.unwrap(each), *methods):
+            if hasattr(found, "__code__"):
+                marks.add(found.__code__)
     return fn
 
 
-assume_constant_result = allow_in_graph
+def allow_in_graph(fn: Any) -> Any:
+    """Vouch for a function: its Python is skipped like the rest, even if it uses something that no guard covers."""
+    return _marking(trust.VOUCHED_FOR, fn)
+
+
+def assume_constant_result(fn: Any) -> Any:
+    """Have a trace call this function outside itself, and later calls reuse what it returned."""
+    return _marking(trust.CONSTANT_RESULTS, fn)
 
 
 def nested_compile_region(fn: Any = None, **options: Any) -> Any:
@@ -134,11 +166,11 @@ def substitute_in_graph(
     original_fn: Any, *, can_constant_fold_through: bool = False, skip_signature_check: bool = False
 ) -> Any:
     """A decorator that gives its function back: tracing calls `original_fn` itself, even if it is written in C."""
-    return allow_in_graph
+    return lambda fn: fn
 
 
 def wrap_numpy(fn: Callable[..., Any]) -> Callable[..., Any]:
-    """A function of NumPy arrays as one of tensors. It reads their values, so a compiled caller runs eagerly."""
+    """A function of NumPy arrays as one of tensors. It reads their values, which is a graph break."""
 
     @functools.wraps(fn)
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -154,7 +186,7 @@ def get_default_backend() -> Any:
 
 
 def set_default_backend(backend: Any) -> None:
-    """Note the name of a backend, or with None restore PyTorch's default. Every name means XLA."""
+    """Choose the backend of later calls of `compile`, or with None restore the default."""
     global _backend
     if not (backend is None or isinstance(backend, str) or callable(backend)):
         raise TypeError(f"a backend is a string or a callable, not {type(backend).__name__}")
@@ -169,8 +201,14 @@ def set_enable_guard_collectives(enabled: bool) -> bool:
 
 
 def list_backends(exclude_tags: Any = ("debug", "experimental")) -> list[str]:
-    """Every name means XLA."""
-    return ["xla"]
+    """The names that `compile` takes. All but those given to `register_backend` mean XLA."""
+    return sorted(
+        [
+            *_backends.STABLE,
+            *_backends.REGISTERED,
+            *(() if "debug" in (exclude_tags or ()) else _backends.FOR_DEBUGGING),
+        ]
+    )
 
 
 def cudagraph_mark_step_begin() -> None:
@@ -185,17 +223,19 @@ class set_stance(ContextDecorator):
     ) -> None:
         if stance not in _STANCES:
             raise NotImplementedError(f"the stance {stance!r} is not implemented in tshim: use one of {_STANCES}")
-        self.stance, self.prev, Compiled.stance = stance, Compiled.stance, stance
+        if force_backend is not None and _backends.lookup(force_backend) is not None:
+            raise NotImplementedError("force_backend with a backend of your own is not implemented in tshim")
+        self.stance, self.prev, _settings.stance = stance, _settings.stance, stance
 
     def __call__(self, orig_func: Any) -> Any:
-        Compiled.stance = self.prev
+        _settings.stance = self.prev
         return super().__call__(orig_func)
 
     def __enter__(self) -> None:
-        Compiled.stance = self.stance
+        _settings.stance = self.stance
 
     def __exit__(self, *exception: object) -> None:
-        Compiled.stance = self.prev
+        _settings.stance = self.prev
 
     def clone(self) -> "set_stance":
         return set_stance(self.stance)

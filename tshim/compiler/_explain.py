@@ -4,16 +4,18 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
+from tshim._capture.compile.calls import Arguments
+from tshim._capture.compile.compiled import Obstacle, Options
 from tshim._core.state import Untraceable
 from tshim._execute import fusion
-from tshim.compiler._wrappers import OptimizedModule, new_compiled
+from tshim.compiler._wrappers import new_compiled, unwrapped
 
 _MOST_RUNS = 32
 
 
 @dataclasses.dataclass
 class Explanation:
-    """Print it. `obstacle` is why the function runs eagerly, and `history` why it has been traced so far.
+    """Print it. `obstacle` is why the function's Python runs on every call, and `history` why it has been traced.
 
     `runs` describes the runs of eager kernels that have come more than once in this process, largest first.
     """
@@ -49,12 +51,15 @@ def explain(function: Callable[..., Any] | None = None, /, *args: Any, **kwargs:
     """
     if function is None:
         return Explanation([], [], [], [], None, None)
-    wrapper = function.forward if isinstance(function, OptimizedModule) else function
-    function, earlier = getattr(wrapper, "__dict__", {}).get("_compiled", (function, None))
-    history, autotune = ([], False) if earlier is None else (list(earlier.history), earlier.autotune)
-    compiled = new_compiled(function, False, autotune)
+    function, earlier = unwrapped(function)
+    history, autotune = ([], False) if earlier is None else (list(earlier.history), earlier.options.autotune)
+    compiled = new_compiled(function, Options(autotune=autotune))
     try:
-        program, call = compiled.compile(function, args, kwargs)
-    except Untraceable as obstacle:
-        return Explanation([], [], [], history, compiled.describe(obstacle), None)
-    return Explanation(*program.summary(call), history, None, program.stablehlo(), program.options())
+        program, call = compiled.compile(Arguments(function, compiled.watched, args, kwargs))
+    except Obstacle as obstacle:
+        if not isinstance(obstacle.cause, Untraceable):
+            raise obstacle.cause from None
+        return Explanation([], [], [], history, str(obstacle), None)
+    report = Explanation(*program.summary(call), history, None, program.stablehlo(), program.options())
+    program.prepared.undo()
+    return report

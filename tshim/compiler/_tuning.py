@@ -1,4 +1,4 @@
-"""Settings that tune PyTorch's compilers. They can be read, set and patched, and XLA compiles whatever they say."""
+"""The `config` modules of PyTorch's compilers, whose settings can be read, set and patched."""
 
 import contextlib
 import functools
@@ -24,6 +24,10 @@ def _patch(module: ModuleType, arg1: Any = None, arg2: Any = None, /, **changes:
                 undo.callback(setattr, owner, name, before)
             setattr(owner, name, value)
         yield
+
+
+def alias(name: str) -> property:
+    return property(lambda module: getattr(module, name), lambda module, value: setattr(module, name, value))
 
 
 def settings(package: str, **defaults: Any) -> Any:

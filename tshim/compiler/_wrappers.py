@@ -5,7 +5,9 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from tshim._capture.compile.compiled import Compiled
+from tshim._capture.compile.compiled import Compiled, Options
+from tshim._core.state import forbid_tracing, state
+from tshim._execute import queue
 from tshim.nn import Module
 from tshim.nn.modules._module import global_hooks
 
@@ -16,12 +18,10 @@ EVERY: weakref.WeakSet[Compiled] = weakref.WeakSet()
 _OVERRIDE = "_compiled_call_impl"
 
 
-def new_compiled(function: Callable[..., Any], fullgraph: bool, autotune: bool = False) -> Compiled:
+def new_compiled(function: Callable[..., Any], options: Options) -> Compiled:
     owner = getattr(function, "__self__", function)
     name = type(owner).__name__ if isinstance(owner, Module) else getattr(function, "__name__", type(function).__name__)
-    compiled = Compiled(name, fullgraph, _GLOBAL_HOOKS, autotune)
-    if isinstance(owner, Module):
-        compiled.instead = _ByParts(owner, autotune)
+    compiled = Compiled(options.name or name, _GLOBAL_HOOKS, options)
     EVERY.add(compiled)
     return compiled
 
@@ -36,49 +36,33 @@ def wrap_function(function: Callable[..., Any], compiled: Compiled) -> Callable[
     return call
 
 
-def _parts(module: Module) -> list[Module]:
-    """The children that can be called, looking through containers."""
-    groups = ([child] if type(child).forward is not Module.forward else _parts(child) for child in module.children())
-    return [part for group in groups for part in group]
+def graph_break(reason: str) -> None:
+    forbid_tracing(reason)
+    if state.compiling:
+        queue.cut("a graph break")
+        if (recorder := vars(state).get("graph_recorder")) is not None:
+            recorder.on_read(reason)
 
 
-class _ByParts:
-    """Runs a module that cannot be traced whole, with each of its children compiled for the length of the call."""
-
-    def __init__(self, module: Module, autotune: bool) -> None:
-        self.module, self.autotune, self.calls = module, autotune, dict[Module, Any]()
-
-    def __call__(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
-        parts = [part for part in dict.fromkeys(_parts(self.module)) if _OVERRIDE not in vars(part)]
-        self.calls = {part: self.calls.get(part) or self._compile(part) for part in parts}
-        try:
-            for part, call in self.calls.items():
-                vars(part)[_OVERRIDE] = call
-            return function(*args, **kwargs)
-        finally:
-            for part in parts:
-                vars(part).pop(_OVERRIDE, None)
-
-    def _compile(self, part: Module) -> Callable[..., Any]:
-        compiled = new_compiled(part._call_impl, False, self.autotune)
-        compiled.quiet = True  # the whole module has had its warning
-        return wrap_function(part._call_impl, compiled)
+def unwrapped(function: Callable[..., Any]) -> tuple[Callable[..., Any], Compiled | None]:
+    """The function or module behind what `compile` returned, and its programs. Any other is given back as it is."""
+    wrapper = function.forward if isinstance(function, OptimizedModule) else function
+    return getattr(wrapper, "__dict__", {}).get("_compiled", (function, None))  # type: ignore[no-any-return]
 
 
 class OptimizedModule(Module):
     """A module whose calls are compiled. Its attributes are those of the module that it wraps, `_orig_mod`."""
 
-    def __init__(self, mod: Module, fullgraph: bool = False, autotune: bool = False) -> None:
+    def __init__(self, mod: Module, fullgraph: bool = False, autotune: bool = False, *others: Any) -> None:
         super().__init__()
         del vars(self)["training"]
         self._modules["_orig_mod"] = mod
-        vars(self).update(
-            _options=(fullgraph, autotune), forward=wrap_function(mod, new_compiled(mod, fullgraph, autotune))
-        )
+        options = Options(fullgraph, autotune, *others)
+        vars(self).update(_options=options, forward=wrap_function(mod, new_compiled(mod, options)))
 
     def dynamo_ctx(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """Compile another function, such as one of the module's methods, with the same options."""
-        return wrap_function(function, new_compiled(function, *self._options))
+        return wrap_function(function, new_compiled(function, self._options))
 
     def __getattr__(self, name: str) -> Any:
         if "_modules" not in vars(self):

@@ -116,7 +116,8 @@ class Reducer:
     def _finish(self) -> None:
         _AWAITED.pop(self, None)
         if self.armed and self.ready:
-            self.armed, self.ready = False, set()
+            self.armed = False
+            self.ready.clear()
             with tshim.no_grad():
                 self._exchange()
 

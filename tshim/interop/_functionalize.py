@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tshim._capture.tracing.pure import Pure, logical_array, poisoned
+from tshim._capture.tracing.pure import Kept, Pure, logical_array, poisoned
 from tshim._capture.tracing.reached import ReachedState
 from tshim._capture.tracing.scope import Scope
 from tshim._core import dtypes
@@ -51,11 +51,10 @@ class _Traced:
             own = parameters | {name: tensor.detach().clone() for name, tensor in (buffers or {}).items()}
             result = functional_call(module, own, args, kwargs)
             found, shape = pytree.tree_flatten(result if buffers is None else (result, {n: own[n] for n in buffers}))
-            keep([shape, [... if isinstance(leaf, Tensor) else leaf for leaf in found]])
+            self.result.value = shape, [... if isinstance(leaf, Tensor) else leaf for leaf in found]
             return [leaf for leaf in found if isinstance(leaf, Tensor)]
 
-        self.result: list[Any] = []
-        keep = self.result.extend
+        self.result = Kept()
         place = next((tensor.device for tensor in module.parameters()), CPU)
         specs = [spec_of(_dtype_of(leaf), place, leaf.shape) for leaf in leaves if _is_array(leaf)]
         self.pure = Pure(flat, specs, scope, grad=True)
@@ -79,9 +78,8 @@ def functionalize(module: Module) -> tuple[Arrays, Callable[..., Any]]:
     scope, traces = Scope(), dict[Any, _Traced]()
 
     def key_of(leaves: list[Any], structure: Any) -> Any:
-        reached = ReachedState(scope)
-        reached.walk([module, [(leaf.dtype.str, str(leaf.shape)) if _is_array(leaf) else leaf for leaf in leaves]])
-        reached.follow_scope()
+        others = [(leaf.dtype.str, str(leaf.shape)) if _is_array(leaf) else leaf for leaf in leaves]
+        reached = ReachedState(scope).start([module, others])
         tensors = [(id(tensor), tensor._spec) for tensor in reached.tensors]
         return structure, is_wide(), *reached.key, *tensors, *(leaf.dtype for leaf in leaves if _is_array(leaf))
 
@@ -104,7 +102,7 @@ def functionalize(module: Module) -> tuple[Arrays, Callable[..., Any]]:
         with jax.ensure_compile_time_eval():
             free = [array if is_wide() else np.asarray(array) for array in map(logical_array, pure.free)]
         values, ok = traced.call([*filter(_is_array, leaves), *free], keys)
-        given, (shape, others) = iter(poisoned(values, ok) if pure.checked else values), traced.result
+        given, (shape, others) = iter(poisoned(values, ok) if pure.checked else values), traced.result.value
         return pytree.tree_unflatten([next(given) if leaf is ... else leaf for leaf in others], shape)
 
     return _arrays(module.named_parameters()), apply

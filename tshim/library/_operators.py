@@ -47,8 +47,8 @@ class CustomOverload(ops.OpOverload):
         return self.dispatch(*self._schema.bind(args, kwargs))
 
     def _registered(self, *keys: str) -> Any:
-        kernels = KERNELS[self.name()]
-        return next((kernels[key][-1] for key in keys if kernels[key]), None)
+        kernels = KERNELS.get(self.name(), {})
+        return next((kernels[key][-1] for key in keys if kernels.get(key)), None)
 
     def _device_type(self, args: Sequence[Any], kwargs: dict[str, Any]) -> str:
         places = [tensor.device for tensor in tensors_in((args, kwargs))]

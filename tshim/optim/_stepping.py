@@ -187,6 +187,8 @@ class RuleOptimizer(Optimizer):
                 grads.append(grad)
         if not params:
             return iter(())
+        if (trace := thread_state.trace) is not None and self._may_prepare(group) and trace.may_prepare(self.state):
+            self._prepare(trace, group, [param for param in params if param not in self.state])
         states = [self.state.get(param, _NO_STATE) for param in params]
         columns, created = {}, []
         for name in self._state_names(group):
@@ -200,6 +202,18 @@ class RuleOptimizer(Optimizer):
                     created.append(position)
                 column[position] = value
         return self._batches(group, Batch(params, grads, columns, self._settings(group)), created)
+
+    def _may_prepare(self, group: Group) -> bool:
+        """Whether a first step is the same as a later one from the initial state."""
+        return not self.defaults.get("differentiable")
+
+    def _prepare(self, trace: Any, group: Group, params: Tensors) -> None:
+        """Make state outside a trace, which can then serve the first step as well as the others."""
+        if params and (names := self._state_names(group)):
+            with trace.prepare():
+                for param in params:
+                    made = {name: value for name in names if (value := self._initial(name, param, group)) is not None}
+                    self.state.update({param: made} if made else {})
 
 
 _NO_STATE: dict[str, Any] = {}

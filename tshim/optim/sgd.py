@@ -24,7 +24,7 @@ def _by_age(batch: Batch, created: Sequence[int]) -> Iterator[Batch]:
 
 def _buffer_for(param: Tensor, grad: Any) -> Tensor:
     """The momentum of a sparse gradient is sparse too."""
-    return tshim.zeros_like(param if grad.layout is tshim.strided else grad)
+    return tshim.zeros_like(param if grad is None or grad.layout is tshim.strided else grad)
 
 
 class SGD(RuleOptimizer):
@@ -59,6 +59,10 @@ class SGD(RuleOptimizer):
 
     def _initial(self, name: str, param: Tensor, group: Group) -> Tensor | None:
         return _buffer_for(param, param.grad) if group["momentum"] != 0 else None
+
+    def _may_prepare(self, group: Group) -> bool:
+        is_new = any(param not in self.state for param in group["params"])
+        return super()._may_prepare(group) and is_new and group["dampening"] == 0
 
     def _settings(self, group: Group) -> dict[str, Any]:
         return super()._settings(group) | {"nesterov": bool(group["nesterov"])}

@@ -11,11 +11,19 @@ from tshim._core.tensor import Tensor
 from tshim._dispatch import recompute
 from tshim._dispatch.recompute import CheckpointError
 from tshim.autograd import no_grad
+from tshim.utils._selective_checkpoint import (
+    CheckpointPolicy,
+    SelectiveCheckpointContext,
+    create_selective_checkpoint_contexts,
+)
 
 __all__ = [
     "CheckpointError",
+    "CheckpointPolicy",
+    "SelectiveCheckpointContext",
     "checkpoint",
     "checkpoint_sequential",
+    "create_selective_checkpoint_contexts",
     "detach_variable",
     "noop_context_fn",
     "set_checkpoint_early_stop",

@@ -38,7 +38,9 @@ class _TracedNode(Node):
 
         def backward(*arrays: Any) -> list[Any]:
             state.grad_enabled = False
-            found = node.apply([wrap(to_physical(a, s), s) for a, s in zip(arrays, self.outputs, strict=True)], wanted)
+            given = [wrap(to_physical(a, s), s) for a, s in zip(arrays, self.outputs, strict=True)]
+            with trace.ahead_of_time(node.user_context()):
+                found = node.apply(given, wanted)
             self.specs.extend(None if grad is None else grad._spec.packed() for grad in found)
             return [memory.traced_value(grad) for grad in found if grad is not None]
 
@@ -81,24 +83,29 @@ class Tape:
             node.edges = [edge and (traced.get(edge[0], edge[0]), edge[1]) for edge in node.edges]
         self.roots = [((traced.get(node, node), number), spec) for (node, number), spec in roots]
         self.saved = list(saved.values())
+        # The outputs that others were computed from, latest first.
+        inner = {edge for node in nodes if node not in sources for edge in traced.get(node, node).edges}
+        numbers = [n for n, (edge, _) in enumerate(self.roots) if edge in inner]
+        self.intermediate = sorted(numbers, key=lambda n: -self.roots[n][0][0].sequence)
         self.outputs = [spec for _, spec in roots]
-        self._programs: dict[Any, tuple[Executable, list[bool]]] = {}
+        self._programs: dict[Any, tuple[Executable, list[Spec | None]]] = {}
         self._executable = executable_for(state.trace)
 
-    def run(self, residuals: list[Any], grads: Grads, needed: tuple[bool, ...]) -> Grads:
+    def run(self, residuals: list[Any], grads: Grads, sinks: tuple[Edge, ...], totals: frozenset[int]) -> Grads:
+        """The gradients that reach the sinks. Those given for the outputs in `totals` include what later ones send."""
         given = [grad if grad is None or grad._spec is grad._spec.packed() else grad.clone() for grad in grads]
-        key: tuple[Any, ...] = needed, *(None if grad is None else grad._spec for grad in given)
+        key: tuple[Any, ...] = sinks, totals, *(None if grad is None else grad._spec for grad in given)
         if key not in self._programs:
-            self._programs[key] = self._build(needed, key[1:])
-        executable, reached = self._programs[key]
+            self._programs[key] = self._build(sinks, totals, key[2:])
+        executable, specs = self._programs[key]
         arrays = iter(executable([*residuals, *(array_of(grad) for grad in given if grad is not None)]))
-        return [
-            wrap(next(arrays), spec) if flag else None
-            for flag, spec in zip(reached, self.boundary.values(), strict=True)
-        ]
+        return [None if spec is None else wrap(next(arrays), spec) for spec in specs]
 
-    def _build(self, needed: tuple[bool, ...], specs: Sequence[Spec | None]) -> tuple[Executable, list[bool]]:
-        reached: list[bool] = []
+    def _build(
+        self, sinks: tuple[Edge, ...], totals: frozenset[int], specs: Sequence[Spec | None]
+    ) -> tuple[Executable, list[Spec | None]]:
+        reached: list[Spec | None] = []
+        wanted = [self.boundary.get(edge[0]) or dict(self.roots)[edge].packed() for edge in sinks]
 
         def backward(*arrays: Any) -> list[Any]:
             trace, rest = Tracing(), iter(arrays[len(self.saved) :])
@@ -109,14 +116,24 @@ class Tape:
                             levels = storage.buffer.levels
                             storage.buffer = BatchedBuffer(array, levels) if levels else buffer_of(array)
                             trace.adopt(storage)
-                    pairs = zip(self.roots, specs, strict=True)
-                    roots = [(edge, wrap(next(rest), spec)) for (edge, _), spec in pairs if spec is not None]
-                    sinks = [(node, 0) for node, flag in zip(self.boundary, needed, strict=True) if flag]
-                    found = engine.gradients(roots, sinks, self.boundary)
-                    grads = [(found.get((node, 0)), spec) for node, spec in self.boundary.items()]
-                    reached[:] = [grad is not None for grad, _ in grads]
-                    return [to_physical(memory.traced_value(grad), spec) for grad, spec in grads if grad is not None]
+                    given = [None if spec is None else wrap(next(rest), spec) for spec in specs]
+                    for number in totals:
+                        node, output = self.roots[number][0]
+                        node.tensor_hooks = (node.tensor_hooks or {}) | {output: {0: lambda _, n=number: given[n]}}
+                    roots = [
+                        (edge, grad) for (edge, _), grad in zip(self.roots, given, strict=True) if grad is not None
+                    ]
+                    grads = list(map(engine.gradients(roots, sinks, self.boundary).get, sinks))
+                    reached[:] = [None if grad is None else spec for grad, spec in zip(grads, wanted, strict=True)]
+                    pairs = zip(grads, reached, strict=True)
+                    return [
+                        to_physical(memory.traced_value(grad), spec)
+                        for grad, spec in pairs
+                        if grad is not None and spec
+                    ]
                 finally:
+                    for number in totals:
+                        self.roots[number][0][0].tensor_hooks = None
                     trace.discard()
 
         return self._executable("compiled_backward", backward, self.place), reached
@@ -125,13 +142,21 @@ class Tape:
 class CompiledFunctionBackward(Node):
     def __init__(self, tape: Tape, edges: Sequence[Edge | None], residuals: list[Any]) -> None:
         self.tape, self.edges, self.outputs, self.sequence = tape, edges, tape.outputs, next_sequence()
-        self.residuals = residuals
+        self.residuals, self.intermediate = residuals, tape.intermediate
 
     def apply(self, grads: Sequence[Tensor | None], needed: tuple[bool, ...]) -> Grads:
+        sinks = tuple([(node, 0) for node, flag in zip(self.tape.boundary, needed, strict=True) if flag])
+        found = iter(self._run(grads, sinks))
+        return [next(found) if flag else None for flag in needed]
+
+    def total(self, grads: Grads, number: int) -> Tensor | None:
+        return self._run(grads, (self.tape.roots[number][0],))[0]
+
+    def _run(self, grads: Grads, sinks: tuple[Edge, ...]) -> Grads:
         self.check_saved()
         if state.grad_enabled or state.levels or state.duals:
             raise RuntimeError("a compiled call has a plain backward pass only: no create_graph, vmap or forward mode")
-        return self.tape.run(self.residuals, grads, needed)
+        return self.tape.run(self.residuals, grads, sinks, frozenset(engine.current().notes.get(self, ())))
 
     def release(self) -> None:
         self.residuals, self.freed = [], bool(self.tape.saved)

@@ -1,176 +1,271 @@
-"""A compiled function: finding the program for a call, tracing a new one, or running the function eagerly."""
+"""A compiled function: finding the program for a call, tracing a new one, or running its Python and fusing that."""
 
 from __future__ import annotations
 
-import operator
-import threading
+import contextlib
 import traceback
 import warnings
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
-from tshim._capture.compile import changes
-from tshim._capture.compile.calls import Invocation, LongLivedState
+from tshim._capture.compile import changes, settings
+from tshim._capture.compile.calls import Arguments, GuardedState, Invocation
 from tshim._capture.compile.program import REJECTED, STALE, CompiledTrace
-from tshim._capture.tracing.reached import ReachedState, is_iterator
-from tshim._capture.tracing.scope import Scope, is_library
-from tshim._capture.tracing.trace import Restart, Trace
+from tshim._capture.tracing import modes
+from tshim._capture.tracing.effects import NotYet
+from tshim._capture.tracing.reached import ReachedState
+from tshim._capture.tracing.scope import Scope
+from tshim._capture.tracing.trace import WATCHING, Restart, Trace
+from tshim._capture.tracing.trust import Origin, origin_of
 from tshim._core.stack import is_watched
-from tshim._core.state import Untraceable, is_transforming
+from tshim._core.state import Unguarded, Untraceable, is_transforming, state
 from tshim._dispatch.overrides import brought_by_classes
-from tshim._execute import errors
+from tshim._execute import errors, queue
 from tshim._execute.executables import tracing_settings
 
-TRACE_LIMIT = 16
-_MANY_TRACES = 6
-# A traced function changes shared Python objects until it is rolled back, so only one thread traces at a time.
-_tracing = threading.RLock()
+# So many guarded states are kept beside one for each scope, for flags that go back and forth.
+_SPARE_STATES = 2
+_MOST_RESTARTS = 16
+
+
+class Options(NamedTuple):
+    fullgraph: bool = False
+    autotune: bool = False
+    limit: int | None = None
+    # Takes the place of `CompiledTrace`, for a backend of the user's.
+    make_program: Callable[..., CompiledTrace] = CompiledTrace
+    name: str | None = None
+
+
+class _Cases:
+    """The calls that one scope tells apart: by key, their programs. One with none runs its Python."""
+
+    def __init__(self, scope: Scope, reads_grads: bool) -> None:
+        self.scope, self.reads_grads = scope, reads_grads
+        self.programs: dict[Any, list[CompiledTrace]] = {}
+
+
+class Obstacle(Exception):
+    """Why a trace failed, and the calls that would fail likewise: those with this key among these cases."""
+
+    def __init__(self, name: str, cause: BaseException, cases: _Cases, key: Any) -> None:
+        reason = str(cause) if isinstance(cause, Untraceable) else f"tracing it raises {_shown(cause)}"
+        super().__init__(f"{name} cannot be compiled whole, because {reason}{_user_line(cause)}")
+        self.cause, self.cases, self.key = cause, cases, key
+
+
+@contextlib.contextmanager
+def running_python(is_compiled: bool = True) -> Iterator[None]:
+    """The kernels of this block are fused as soon as they repeat, and so are those of the next backward pass."""
+    outer = state.compiling
+    if is_compiled and not outer:
+        queue.cut("a compiled function is called")
+    try:
+        state.compiling = is_compiled
+        yield
+    finally:
+        state.compiling, state.compiled_at = outer, state.backward_passes
 
 
 class Compiled:
     """`watched` is state that any function may depend on without naming it, such as the global module hooks."""
 
-    stance = "default"
     quiet = False
-    # Runs the function where it cannot be traced.
-    instead: Callable[..., Any] = staticmethod(lambda function, args, kwargs: function(*args, **kwargs))
 
-    def __init__(self, name: str, fullgraph: bool, watched: Any, autotune: bool = False) -> None:
-        self.name, self.fullgraph, self.watched, self.autotune = name, fullgraph, watched, autotune
-        self.scope = Scope()
+    def __init__(self, name: str, watched: Any, options: Options) -> None:
+        self.name, self.watched, self.options = name, watched, options
         self.reset()
 
     def reset(self) -> None:
-        self.programs: dict[Any, list[CompiledTrace]] = {}
-        self.eager: set[Any] = set()
-        self.long_lived: LongLivedState | None = None
-        self.traces = 0
-        self.uses_grads = False
+        self.cases: list[_Cases] = []
+        self.states: list[tuple[_Cases, GuardedState]] = []
+        # How many traces gave a program that was run, and how many did not.
+        self.traces = self.failures = 0
         self.history: list[str] = []
         self._facts: changes.Facts = {}
         self._warned: set[str] = set()
 
     def __call__(self, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         watched = is_watched(brought_by_classes((*args, *kwargs.values())))
-        if watched or is_transforming() or self.stance == "force_eager":
+        if watched or is_transforming() or settings.stance == "force_eager" or settings.config.disable:
             return function(*args, **kwargs)
-        call = self._invocation(function, args, kwargs)
-        program, obstacle = self._find(call), None
-        if program is None and call.key not in self.eager and self.stance != "eager_on_recompile":
-            with _tracing:
-                # Another thread may have had these objects in its trace, or have made this very program.
-                call = self._invocation(function, args, kwargs)
-                if (program := self._find(call)) is None and call.key not in self.eager:
-                    self._note_miss(call)
-                    try:
-                        program, call = self.compile(function, args, kwargs)
-                        self._facts = changes.facts_of(call)
-                    except (Untraceable, Exception) as error:
-                        obstacle = error
+        arguments = Arguments(function, self.watched, args, kwargs)
+        found = self._find(arguments)
+        if found is None and settings.stance == "eager_on_recompile":
+            return function(*args, **kwargs)
+        obstacle = None
+        try:
+            program, call = found or self._add_case(arguments)
+        except Obstacle as error:
+            obstacle = error
         if obstacle is not None:
-            return self._fall_back(obstacle, function, args, kwargs)
-        if program is None:
-            return self.instead(function, args, kwargs) if call.key in self.eager else function(*args, **kwargs)
-        if (result := program.run(call)) is STALE:
-            return self(function, args, kwargs)
-        # The eager run raises the error that the check stands for, from the line that has it.
-        return function(*args, **kwargs) if result is REJECTED else result
+            return self._fall_back(obstacle, arguments)
+        if program is not None and call is not None:
+            if (result := program.run(call)) is STALE:
+                return self(function, args, kwargs)
+            if result is not REJECTED:
+                return result
+        # After a failed check on values, this raises the error that it stands for, from the line that has it.
+        with running_python():
+            return function(*args, **kwargs)
 
-    def _find(self, call: Invocation) -> CompiledTrace | None:
-        for program in self.programs.get(call.key, ()):
-            if program.admits(call):
-                return program
+    def _find(self, arguments: Arguments) -> tuple[CompiledTrace | None, Invocation] | None:
+        """The program, or None if calls like this one run their Python. Nothing if there has been no such call."""
+        if not self.traces and self.failures >= self._limit():
+            return None
+        for cases, call in self._invocations(arguments):
+            programs = cases.programs.get(call.key)
+            for program in programs or ():
+                if program.admits(call):
+                    return program, call
+            if programs == []:
+                return None, call
         return None
 
-    def _invocation(self, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Invocation:
-        roots = [function, self.watched, *(each for each in args if hasattr(type(each), "state_dict"))]
-        known = self.long_lived
-        same = known is not None and len(roots) == len(known.roots) and all(map(operator.is_, roots, known.roots))
-        if known is None or not (same and known.guard.holds()):
-            known = self.long_lived = LongLivedState(self.scope, roots)
-        return Invocation(known, args, kwargs, self.uses_grads)
+    def _invocations(self, arguments: Arguments) -> Iterator[tuple[_Cases, Invocation]]:
+        """The call as each scope sees it. Those whose state is still guarded come first, and cost no walk."""
+        unseen = list(self.cases)
+        for n, (cases, guarded) in enumerate(states := self.states):
+            if cases in unseen and (first := guarded.check(arguments.lasting)) is not None:
+                unseen.remove(cases)
+                self.states = [states[n], *states[:n], *states[n + 1 :]] if n else states
+                yield cases, Invocation(guarded, first, arguments, cases.reads_grads)
+        for cases in reversed(unseen):
+            yield cases, self._walk(cases, arguments)
 
-    def _note_miss(self, call: Invocation) -> None:
-        cause = changes.difference(self._facts, changes.facts_of(call)) if self._facts else "it has no program yet"
-        if self.stance == "fail_on_recompile":
-            raise RuntimeError(f"Detected recompile of {self.name} when the stance is 'fail_on_recompile': {cause}")
-        if self.traces < TRACE_LIMIT:
-            self.history.append(f"traced, because {cause}")
-        if self.traces == _MANY_TRACES:
-            limit = f"After {TRACE_LIMIT} traces, new cases run eagerly."
-            self._warn("retracing", f"{self.name} keeps being traced again. This time {cause}. {limit}")
+    def _walk(self, cases: _Cases, arguments: Arguments) -> Invocation:
+        guarded = GuardedState(cases.scope, arguments.lasting)
+        while (guard := guarded.guard) is None:  # garbage was collected just now
+            guarded = GuardedState(cases.scope, arguments.lasting)
+        kept = [(c, each) for c, each in self.states if (g := each.guard) and (c is not cases or g.is_near)]
+        self.states = [(cases, guarded), *kept][: len(self.cases) + _SPARE_STATES]
+        return Invocation(guarded, guard.reached, arguments, cases.reads_grads)
 
-    def _warn(self, topic: str, message: str) -> None:
-        if not (self.quiet or topic in self._warned):
-            self._warned.add(topic)
-            warnings.warn(message, stacklevel=5)
+    def _limit(self) -> int:
+        own = settings.config.recompile_limit if self.options.limit is None else self.options.limit
+        return min(own, settings.config.accumulated_recompile_limit)  # type: ignore[no-any-return]
 
-    def describe(self, obstacle: BaseException) -> str:
-        reason = str(obstacle) if isinstance(obstacle, Untraceable) else f"tracing it raises {obstacle!r:.200}"
-        return f"{self.name} cannot be compiled, because {reason}{_user_line(obstacle)}"
-
-    def compile(
-        self, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
-    ) -> tuple[CompiledTrace, Invocation]:
-        if self.traces >= TRACE_LIMIT:
-            raise Untraceable(f"its shapes or the Python values that it reaches have changed {TRACE_LIMIT} times")
-        self.traces += 1
-        given = [*args, *kwargs.values()]
-        if any(map(is_iterator, given)):
-            raise Untraceable("it is given an iterator, which a trace would advance only once")
-        whole: set[int] = set()
-        while True:
-            reached = ReachedState(self.scope)
-            reached.walk([function, self.watched, *given])
-            reached.follow_scope()
-            trace = Trace(reached, whole)
-            trace.autotune = self.autotune
-            try:
-                program = self._trace(trace, function, given, list(kwargs))
-                self.uses_grads |= trace.grads_used
-                call = self._invocation(function, args, kwargs)
-                trace.check_undisturbed()
-                program.relate(trace, call)
-            except Restart:
-                continue
-            finally:
-                trace.discard()
-            self.programs.setdefault(call.key, []).append(program)
+    def _add_case(self, arguments: Arguments) -> tuple[CompiledTrace | None, Invocation | None]:
+        if max(self.traces, self.failures) >= self._limit() and "limit" in self._warned and not _must_raise():
+            return None, None
+        with WATCHING:
+            # Another thread may have had these objects in its trace, or have made this very program.
+            if found := self._find(arguments):
+                return found
+            if not self._may_trace(arguments):
+                return None, None
+            program, call = self.compile(arguments)
+            self._facts = changes.facts_of(call)
+            if program.is_transient:
+                self.failures += 1
+                program.prepared.undo()
+                self.history.append("its Python ran, because that call changed what the next one depends on")
+                return None, None
+            self.traces += 1
             return program, call
 
-    def _trace(self, trace: Trace, function: Callable[..., Any], given: list[Any], names: list[str]) -> CompiledTrace:
-        given = [trace.numbers.stand_in(n, value) if type(value) is float else value for n, value in enumerate(given)]
-        count = len(given) - len(names)
-        args, kwargs = given[:count], dict(zip(names, given[count:], strict=True))
+    def _may_trace(self, arguments: Arguments) -> bool:
+        cause = "it has no program yet"
+        if self._facts:
+            cause = changes.difference(self._facts, changes.facts_of(self._walk(self.cases[-1], arguments)))
+        if settings.stance == "fail_on_recompile" or (self._facts and settings.config.error_on_recompile):
+            raise settings.RecompileError(f"Detected recompile of {self.name}, which the settings forbid: {cause}")
+        if max(self.traces, self.failures) >= (limit := self._limit()):
+            problem = f"{self.name} keeps being traced again, and has hit the recompile_limit of {limit}: {cause}"
+            if settings.config.fail_on_recompile_limit_hit:
+                raise settings.FailOnRecompileLimitHit(problem)
+            self.history.append(problem)
+            self._warn("limit", f"{problem}. New cases run their Python on every call, and are fused.")
+            return False
+        self.history.append(f"traced, because {cause}")
+        if self._facts:
+            settings.LOGS["recompiles"].debug(f"Recompiling {self.name}, because {cause}")
+        return True
+
+    def _fall_back(self, obstacle: Obstacle, arguments: Arguments) -> Any:
+        cause, fullgraph = obstacle.cause, self.options.fullgraph
+        if errors.SHOW_FRAMES:
+            traceback.print_exception(cause)
+        if fullgraph and isinstance(cause, Untraceable) and not isinstance(cause, Unguarded):
+            raise settings.Unsupported(f"{obstacle}. Move that out of the function, or pass fullgraph=False.")
+        if isinstance(cause, settings.TorchDynamoException) and not settings.config.suppress_errors:
+            raise cause
+        # An error in the function itself is raised here, as it would be without `compile`.
+        with running_python():
+            result = arguments.function(*arguments.args, **arguments.kwargs)
+        if fullgraph and isinstance(cause, Exception) and not settings.config.suppress_errors:
+            raise settings.Unsupported(str(obstacle)) from cause
+        self.failures += 1
+        self.history.append(str(obstacle))
+        settings.LOGS["graph_breaks"].debug(obstacle.args[0])
+        if not isinstance(cause, NotYet):
+            obstacle.cases.programs.setdefault(obstacle.key, [])
+            if self.options.make_program is not CompiledTrace:
+                self._warn("backend", f"{obstacle}. Its Python runs on every call, and its backend is not used.")
+            elif fullgraph or not isinstance(cause, Unguarded):
+                self._warn("break", f"{obstacle}. Its Python runs on every call, and is fused.")
+        return result
+
+    def _warn(self, topic: str, message: str) -> None:
+        if topic not in self._warned:
+            self._warned.add(topic)
+            if not self.quiet:
+                warnings.warn(message, stacklevel=6 if topic == "limit" else 5)
+
+    def compile(self, arguments: Arguments) -> tuple[CompiledTrace, Invocation]:
+        """Trace a call, and file its program."""
+        scope, whole = Scope(), set[int]()
+        for restarts in reversed(range(_MOST_RESTARTS)):
+            roots = [*arguments.lasting, *arguments.given, *modes.objects()]
+            trace = Trace(ReachedState(scope, grows=True).start(roots), whole)
+            trace.autotune = self.options.autotune
+            try:
+                program = self._trace(trace, arguments)
+                call = self._walk(cases := self._cases_for(trace), arguments)
+                trace.check_undisturbed()
+                program.relate(trace, call)
+                cases.programs.setdefault(call.key, []).append(program)
+                return program, call
+            except (Untraceable, Exception) as obstacle:
+                trace.prepared.undo()
+                if isinstance(obstacle, Restart) and restarts:
+                    continue
+                key = self._walk(cases := self._cases_for(trace), arguments).key
+                raise Obstacle(self.name, obstacle, cases, key) from None
+            finally:
+                trace.discard()
+        raise AssertionError
+
+    def _cases_for(self, trace: Trace) -> _Cases:
+        fitting = (c for c in self.cases if c.scope.covers(trace.scope) and c.reads_grads == trace.grads_read)
+        found = next(fitting, None) or _Cases(trace.scope, trace.grads_read)
+        self.cases = [*(cases for cases in self.cases if cases is not found), found]
+        return found
+
+    def _trace(self, trace: Trace, arguments: Arguments) -> CompiledTrace:
+        given = [trace.numbers.stand_in(n, v) if type(v) is float else v for n, v in enumerate(arguments.given)]
+        count = len(arguments.args)
+        args, kwargs = given[:count], dict(zip(arguments.kwargs, given[count:], strict=True))
         try:
             with tracing_settings():
-                return CompiledTrace(self.name, trace, lambda: trace.call(function, args, kwargs))
+                program = self.options.make_program(self.name, trace, lambda: arguments.function(*args, **kwargs))
+            if trace.effects.is_disturbed():
+                raise NotYet("another thread changed what it reaches while it was traced")
+            return program
         finally:
             trace.roll_back()
-            self.long_lived = None  # the scope may have grown
 
-    def _fall_back(
-        self, obstacle: BaseException, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
-    ) -> Any:
-        problem = self.describe(obstacle)
-        if errors.SHOW_FRAMES:
-            traceback.print_exception(obstacle)
-        if self.fullgraph and isinstance(obstacle, Untraceable):
-            raise RuntimeError(f"{problem}. Move that out of the function, or pass fullgraph=False.")
-        key = self._invocation(function, args, kwargs).key
-        # An error in the function itself is raised here, as it would be without `compile`.
-        result = function(*args, **kwargs)
-        if self.fullgraph:
-            raise RuntimeError(problem) from obstacle
-        if self.traces < TRACE_LIMIT:
-            self.eager.add(key)
-            self.history.append(problem)
-            self._warn("eager", f"{problem}. It runs eagerly.")
-        return result
+
+def _must_raise() -> bool:
+    return settings.stance == "fail_on_recompile" or settings.config.fail_on_recompile_limit_hit
+
+
+def _shown(error: BaseException) -> str:
+    """Only its text, since its other arguments may be traced tensors."""
+    return f"{type(error).__name__}({', '.join(repr(each) for each in error.args if type(each) is str):.200})"
 
 
 def _user_line(error: BaseException) -> str:
-    frames = [
-        pair for pair in traceback.walk_tb(error.__traceback__) if not is_library(pair[0].f_globals.get("__name__"))
-    ]
-    return f" ({frames[-1][0].f_code.co_filename}, line {frames[-1][1]})" if frames else ""
+    frames = traceback.walk_tb(error.__traceback__)
+    found = [pair for pair in frames if origin_of(pair[0].f_globals.get("__name__")) is Origin.USER]
+    return f" ({found[-1][0].f_code.co_filename}, line {found[-1][1]})" if found else ""

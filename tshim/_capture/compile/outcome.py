@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-import copy
-import types
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 
 from tshim._capture.compile.backward import SpentBackward, Tape
 from tshim._capture.compile.calls import Invocation
-from tshim._capture.tracing.numbers import Formula, Live
-from tshim._capture.tracing.reached import Place, ReachedState, is_iterator
+from tshim._capture.compile.recipes import Memo, Recipes
+from tshim._capture.tracing.holders import Holder
+from tshim._capture.tracing.numbers import Live
+from tshim._capture.tracing.reached import ReachedState
 from tshim._capture.tracing.regions import Region
-from tshim._capture.tracing.scope import Scope
 from tshim._capture.tracing.trace import Trace
 from tshim._core.device import CPU, META
 from tshim._core.spec import Spec
-from tshim._core.state import Untraceable
+from tshim._core.state import Unguarded, Untraceable, state
 from tshim._core.storage import Storage
 from tshim._core.tensor import Tensor, alias, point_at, wrap
 from tshim._tape import history
@@ -45,11 +44,12 @@ class Outcome:
 
     def __init__(self, trace: Trace, result: Any) -> None:
         captured = trace.captured
-        changes, self.rebound = trace.changes(), trace.rebound()
+        changes, self.grad_enabled = trace.effects.changes(), state.grad_enabled
+        self.rebound = [name for change in changes for name in _names(*change)]
         grads, moved, rewritten = [], [], []
         for each in captured.values():
             tensor, own = each.tensor, each.stand_in
-            if (grad := own._grad) is not each.grad:
+            if (grad := own._grad) is not each.grad or id(tensor) in trace.grads_set:
                 grads.append((tensor, grad))
             if (own._storage, own._spec, own._offset) != (each.region, each.spec, each.inner_offset):
                 moved.append((tensor, alias(own, own._spec, own._offset)))
@@ -60,38 +60,37 @@ class Outcome:
                     )
                 rewritten.append(tensor)
 
-        # Kept, so that no other object can take one of these ids.
-        self.template = result, [contents for _, contents in changes]
-        self._kept = [grad for _, grad in grads], [twin for _, twin in moved]
-        self._holders: list[Any] = [holder.identity for holder, _ in changes]
-        self.grads = [(id(tensor), id(grad)) for tensor, grad in grads]
-        self._moved = [(id(tensor), id(twin)) for tensor, twin in moved]
-        found = ReachedState(Scope(reflects=True), trace.reached)
-        found.walk([self.template, self._kept])
-        for value in found.objects:
-            if is_iterator(value) or (type(value) is types.FunctionType and value.__closure__ and found.tensors):
-                raise Untraceable("it returns or keeps an iterator or a closure")
-        self._constants = {id(value): value for value in (None, *found.opaque) if type(value) is not Live}
-        self._formulas: list[tuple[int, Formula]] = [(id(v), v.formula) for v in found.opaque if type(v) is Live]
-        self._objects = [trace.reached.objects[p.position] for p in found.repeated if p.level == 0 and not p.is_tensor]
+        recipes = Recipes(trace.reached)
+        self._result = recipes.of(result)
+        self._changes: list[Any] = [
+            (id(holder.owner), type(holder), holder.name, list(map(recipes.of, now))) for holder, _, now in changes
+        ]
+        self.grads = [(id(tensor), recipes.of(grad)) for tensor, grad in grads]
+        self._moved = [(id(tensor), recipes.of(twin)) for tensor, twin in moved]
+        self.moves = bool(moved)
+        self._formulas, self._objects = list(recipes.formulas.items()), list[Any](recipes.objects.items())
+        # The owners in which it changed more than the values of tensors and floats.
+        self._unsettled = [
+            id(holder.owner) for holder, old, now in changes if _outline(trace, old) != _outline(trace, now)
+        ]
 
         self.storages: list[Storage] = []
         self._roots: list[tuple[Edge, Spec]] = []
         self._sources = {
             each.inner_edge[0]: each for each in captured.values() if each.inner_edge not in (None, DEAD_END)
         }
-        made = [tensor for tensor in found.tensors if id(tensor) not in captured]
+        made = self.tensors = [tensor for tensor in recipes.tensors.values() if id(tensor) not in captured]
         known = captured.keys() | map(id, made)
         self._made = [self._describe(trace, tensor, known) for tensor in made]
         self._rewritten = [(id(tensor), self._history(tensor)) for tensor in rewritten]
-        places = [storage.spec.device for storage in (*trace.made, *(r for r in trace.regions.values() if r.used))]
-        if META in places:
+        used = [region for region in trace.regions.values() if region.used]
+        places = [storage.spec.device for storage in (*trace.made, *used)]
+        if any(storage.spec.device is META for storage in (*self.storages, *used)):
             raise Untraceable("it computes with meta tensors")
-        self.place = next((place for place in places if place is not CPU), CPU)
+        self.place = next((place for place in places if place not in (CPU, META)), CPU)
         trace.numbers.takes_inputs = False
         self.tape = Tape(self._roots, self._sources, self.place) if self._roots else None
-        after = trace.changes()
-        if [list(map(id, contents)) for _, contents in after] != [list(map(id, contents)) for _, contents in changes]:
+        if [list(map(id, now)) for *_, now in trace.effects.changes()] != [list(map(id, now)) for *_, now in changes]:
             raise Untraceable("its backward pass has side effects")
         leaves = {tensor._edge[0] for tensor, each in zip(made, self._made, strict=True) if each.history is LEAF}
         if leaves and not leaves.isdisjoint(reachable([edge for edge, _ in self._roots], self._sources)):
@@ -104,8 +103,7 @@ class Outcome:
         for number, sharding in self._shardings.items():
             self.arrays[number] = sharding.hold(self.arrays[number])
 
-        mentioned = [id(trace.reached.tensors[p.position]) for p in found.repeated if p.level == 0 and p.is_tensor]
-        mentioned += [id(tensor) for tensor in (*found.tensors, *rewritten)]
+        mentioned = [*recipes.tensors, *map(id, rewritten)]
         mentioned += [owner for owner, _ in (*self.grads, *self._moved)]
         mentioned += [other for each in self._made for other in (each.owner, each.base) if other]
         self._outside: list[Any] = [identity for identity in dict.fromkeys(mentioned) if identity in captured]
@@ -138,27 +136,31 @@ class Outcome:
 
     def relate(self, call: Invocation, positions: dict[int, int]) -> None:
         """Swap the trace's own objects for their places in a call, so that none is kept alive."""
-        places: list[Place | None] = [call.levels[1].place_of(value) for value in self._objects]
-        holders = {h.identity: (s.level, n) for s in call.levels for n, h in enumerate(s.holders)}
-        if None in places or not holders.keys() >= set(self._holders):
-            raise Untraceable("it changes an object that it cannot be seen to reach")
-        self._objects = [(id(value), place) for value, place in zip(self._objects, places, strict=True)]
-        self._holders = [holders[identity] for identity in self._holders]
+        places = [call.place_of(value) for _, value in self._objects]
+        owners = {identity: call.levels[-1].owner_place(identity) for identity, *_ in self._changes}
+        if None in places or None in owners.values() or not positions.keys() >= set(self._outside):
+            raise Unguarded("it changes an object that it cannot be seen to reach")
+        self._objects = [(identity, place) for (identity, _), place in zip(self._objects, places, strict=True)]
+        self._changes = [(owners[identity], *rest) for identity, *rest in self._changes]
         self._outside = [(identity, positions[identity]) for identity in self._outside]
-        del self._sources, self.arrays, self.storages
+        # Whether a call leaves the long-lived state other than it needs it, as one that counts or fills a cache does.
+        self.is_transient = any(place and place[0] == 0 for place in map(owners.get, self._unsettled))
+        del self._sources, self.arrays, self.storages, self.tensors
+
+    def memo(self, call: Invocation) -> Memo:
+        memo = {identity: call.tensors[position] for identity, position in self._outside}
+        memo.update([(identity, call.find(place)) for identity, place in self._objects])
+        memo.update([(identity, formula(call.floats)) for identity, formula in self._formulas])
+        return memo
 
     def act(self, call: Invocation, arrays: list[Any], node: Node | None) -> Any:
         """Make this call's tensors from the program's outputs, change what the trace changed, and give the result."""
-        tensors = call.tensors
-        memo = {identity: tensors[position] for identity, position in self._outside}
-        memo.update(self._constants)
-        memo.update([(identity, call.find(place)) for identity, place in self._objects])
-        memo.update([(identity, formula(call.floats)) for identity, formula in self._formulas])
+        memo = self.memo(call)
         fresh = list(map(wrap, arrays, self._specs))
         for number, sharding in self._shardings.items():
             sharding.settle(fresh[number]._storage)
         for made in self._made:
-            source = memo[made.owner] if made.storage is None else fresh[made.storage]
+            source = memo[made.owner or 0] if made.storage is None else fresh[made.storage]
             tensor = memo[made.identity] = alias(source, made.spec, source._offset + made.offset, made.cls)
             if made.history is not None:
                 tensor._edge = _edge(tensor, made.history, node)
@@ -169,14 +171,19 @@ class Outcome:
                 base = memo[made.base] if memo[made.base]._view is None else memo[made.base]._view[0]
                 origin = history.MADE_WITHOUT_GRAD if made.history is NO_PATH else None
                 memo[made.identity]._view = base, base._edge, origin
-        for identity, twin in self._moved:
-            point_at(memo[identity], memo[twin]._storage, memo[twin]._spec, memo[twin]._offset)
-        for identity, grad in self.grads:
-            memo[identity]._grad = memo[grad]
-        result, contents = self.template
-        for (level, position), items in zip(self._holders, contents, strict=True):
-            call.holder(level, position).assign([_copied(item, memo) for item in items])
-        return _copied(result, memo)
+        return self.finish(call, memo)
+
+    def finish(self, call: Invocation, memo: Memo) -> Any:
+        """`act`, once `memo` has the new tensors."""
+        for identity, recipe in self._moved:
+            twin = recipe(memo)
+            point_at(memo[identity], twin._storage, twin._spec, twin._offset)
+        for identity, recipe in self.grads:
+            memo[identity]._grad = recipe(memo)
+        for place, kind, name, recipes in self._changes:
+            kind(call.owner(*place), name).assign([recipe(memo) for recipe in recipes])
+        state.grad_enabled = self.grad_enabled
+        return self._result(memo)
 
 
 def _edge(tensor: Tensor, kind: Any, node: Any) -> Edge:
@@ -185,7 +192,14 @@ def _edge(tensor: Tensor, kind: Any, node: Any) -> Edge:
     return history.leaf_edge(tensor) if kind is LEAF else DEAD_END if kind is NO_PATH else (SpentBackward(), 0)
 
 
-def _copied(value: Any, memo: dict[int, Any]) -> Any:
-    if id(value) in memo or type(value) is str:
-        return memo.get(id(value), value)
-    return tuple([_copied(item, memo) for item in value]) if type(value) is tuple else copy.deepcopy(value, memo)
+def _names(holder: Holder, old: list[Any], now: list[Any]) -> list[str]:
+    before = {name: id(value) for name, value in holder.named(old)}
+    changed = [f"`{name}`" for name, value in holder.named(now) if before.get(name) != id(value)]
+    return changed or [f"a {type(holder.owner).__name__}"]
+
+
+def _outline(trace: Trace, values: list[Any]) -> list[Any]:
+    """What these values would add to a call's key."""
+    found = ReachedState(trace.scope)
+    found.walk([... if type(value) is Live else value for value in values])
+    return [*found.key, *((tensor._spec, tensor.requires_grad) for tensor in found.tensors)]

@@ -16,6 +16,7 @@ from tshim._capture.compile.backward import CompiledFunctionBackward
 from tshim._capture.compile.calls import Invocation
 from tshim._capture.compile.outcome import Outcome
 from tshim._capture.tracing import keys
+from tshim._capture.tracing.effects import Prepared
 from tshim._capture.tracing.inputs import Input, evaluate
 from tshim._capture.tracing.reached import Place
 from tshim._capture.tracing.regions import Region, array_of, covering
@@ -25,7 +26,7 @@ from tshim._core.buffer import DeviceBuffer, ShardedBuffer, buffer_of, whole_arr
 from tshim._core.device import CPU
 from tshim._core.generator import Generator, default_for
 from tshim._core.spec import Spec
-from tshim._core.state import Untraceable
+from tshim._core.state import Unguarded, Untraceable
 from tshim._core.tensor import brought_by
 from tshim._execute import allocator, channels_last, checks, constants, memory, queue
 from tshim._execute.computation import assign
@@ -53,7 +54,7 @@ class CompiledTrace:
     def __init__(self, name: str, trace: Trace, run: Callable[[], Any]) -> None:
         def body() -> list[Any]:
             with trace.active():
-                self.outcome = Outcome(trace, run())
+                self.outcome = trace.watch(lambda: Outcome(trace, run()))
                 trace.check_aliases()
                 return self._outputs(trace)
 
@@ -115,7 +116,7 @@ class CompiledTrace:
         positions = {id(tensor): position for position, tensor in enumerate(call.tensors)}
         used = [region for region in trace.regions.values() if region.used]
         if any(id(region.members[0]) not in positions for region in used):
-            raise Untraceable("it uses a tensor that it cannot be seen to reach")
+            raise Unguarded("it uses a tensor that it cannot be seen to reach")
         self.numbers.positions.update({name: position for position, name in enumerate(call.float_names())})
         self.outcome.relate(call, positions)
 
@@ -131,9 +132,7 @@ class CompiledTrace:
         self._wholes = [(region.nbytes, members(region)) for region in used if region.whole]
         self._others = [port(region).position for region in used if not region.written]
         self._hookable = [n for n, edge in enumerate(call.edges) if edge and trace.ran_backward]
-        self._generators: list[Any] = [
-            g if g is default_for(g.device) else call.levels[1].place_of(g) for g in trace.keys.inputs
-        ]
+        self._generators: list[Any] = [g if g is default_for(g.device) else call.place_of(g) for g in trace.keys.inputs]
         self._blocks = [trace.keys.blocks.get(generator, 0) for generator in trace.keys.inputs]
         aligned = [(port(region).position, region.alignment) for region in used if region.alignment > 1]
         self._remainders = [(n, modulus, call.tensors[n]._offset % modulus) for n, modulus in aligned]
@@ -150,6 +149,9 @@ class CompiledTrace:
         self._avals = [source.aval for source in sources]
         function = functools.partial(evaluate, self._jaxpr, sources, by=channels_last.evaluate)
         self._executable = executable_for(trace)(self.name, function, self.outcome.place, self._donated)
+        # The CPU's draws would come from another stream if the Python ran.
+        self.is_transient = self.outcome.is_transient and not trace.keys.count
+        self.prepared = trace.prepared
         del self._read, self._written, self._jaxpr
 
     def summary(self, call: Invocation) -> tuple[list[str], list[str], list[str]]:
@@ -193,6 +195,9 @@ class CompiledTrace:
             launched = self._launch(call)
             with writing.atomic if self._targets else contextlib.nullcontext():
                 result = self._finish(call, *launched)
+        prepared, self.prepared = self.prepared, Prepared()
+        if result is REJECTED:
+            prepared.undo()
         if self._leaves or (call.on_mesh and self._flagged):
             faults.wait_for_checks()
         return result

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from tshim._capture.compile.compiled import Compiled
+from tshim._capture.compile.compiled import Compiled, Options
 from tshim._capture.cuda_graphs.recording import Operand, Recording, Step
 from tshim._compat.torch_dispatch.common import recording as grad_mode
 from tshim._core.spec import Spec
@@ -55,7 +55,7 @@ class Replay:
         self._inputs = list(map(_over, recording.inputs.values()))
         # The slots that someone may read. The first replay settles them, when the capture's temporaries are gone.
         self._kept: list[int] | None = None
-        self._compiled = Compiled("a CUDA graph", fullgraph=False, watched=None)
+        self._compiled = Compiled("a CUDA graph", None, Options())
         self._compiled.quiet = True
 
     def run(self) -> None:

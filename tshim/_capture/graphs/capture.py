@@ -6,6 +6,7 @@ import collections
 import contextlib
 import inspect
 import itertools
+import pickle
 import random
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -17,7 +18,6 @@ from tshim._capture.graphs.graph import Graph, Input, NotRecordable, Ref, merge
 from tshim._capture.graphs.interpreter import RECORDING
 from tshim._capture.graphs.numbers import Number
 from tshim._capture.graphs.recorder import Constants, Recorder
-from tshim._capture.tracing import foreign
 from tshim._core.device import CPU, device
 from tshim._core.state import state
 from tshim._core.tensor import Tensor
@@ -164,12 +164,12 @@ class Capture:
             holders += [(prefix + name, each) for name, each in mutable if name not in ("_parameters", "_buffers")]
         copies = [holder.copy() for _, holder in holders]
         draws = Draws.of([*(tensor for *_, tensor in places), *given.values()])
-        sources = [(source, foreign.state_of(source)) for source in (random, np.random)]
+        sources = _random_states()
         try:
             yield
             for (label, holder), old in zip(holders, copies, strict=True):
                 self.effects |= dict.fromkeys(f"changes `{name}`" for name in _changes(label, old, holder))
-            if any(foreign.state_of(source) != seen for source, seen in sources):
+            if _random_states() != sources:
                 self.effects["draws from Python's or NumPy's random numbers"] = None
         finally:
             recorder.close()
@@ -227,3 +227,7 @@ def _changes(label: str, old: Any, new: Any) -> list[str]:
         if not _same(old.get(name), new.get(name))
         and not (isinstance(old.get(name), Tensor) and isinstance(new.get(name), Tensor))
     ]
+
+
+def _random_states() -> bytes:
+    return pickle.dumps((random.getstate(), np.random.get_state()))

@@ -24,7 +24,7 @@ class _Body:
     """A branch or loop body. What it needs besides its arguments is added to the plan's `operands`."""
 
     def __init__(self, function: Flat, specs: Sequence[Spec], operands: list[Tensor]) -> None:
-        self.pure = Pure(function, specs, Scope(reflects=True), state.grad_enabled)
+        self.pure = Pure(function, specs, Scope(), state.grad_enabled)
         self._free = slice(len(operands), len(operands) + len(self.pure.free))
         operands += [*self.pure.free, *map(state.trace.keys.next_key, self.pure.generators)]
         self._keys = slice(self._free.stop, len(operands))

@@ -2,65 +2,117 @@
 
 import itertools
 import operator
+import weakref
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from tshim._capture.tracing import holders
 from tshim._capture.tracing.numbers import floats_in, is_hyperparameter
-from tshim._capture.tracing.reached import COMPARED_BYTES, ReachedState
+from tshim._capture.tracing.reached import ATOMS, ReachedState
+
+
+class Weak(weakref.ref[Any]):
+    """In a guarded state's list of objects, this stands for an instance."""
+
+    __slots__ = ()
 
 
 class IdentityGuard:
-    """Tells, far faster than walking again, that the reached state is still the same."""
+    """Tells, far faster than walking again, that the reached state is still the same.
 
-    def __init__(self, reached: ReachedState) -> None:
+    It takes the instances out of that state, so as not to keep them alive, and calls `on_loss` when one is freed.
+    """
+
+    def __init__(self, reached: ReachedState, on_loss: Callable[[Any], None]) -> None:
         self.reached = reached
+        # Whether the last check found only numbers and flags changed, which may well change back, or swapped a tensor.
+        self.is_near = self.has_swapped = False
         views = [view for holder in reached.holders for view in holder.views()]
-        self._empty = [holder.owner for holder in reached.holders if holder.views() and not holder.owner]
+        self._empty = [view for view in (*views, *reached.tables) if not len(view)]
         self._views = [view for view in views if len(view)]
-        self._sizes = list(map(len, self._views))
-        self._singles = [holder.contents for holder in reached.holders if not holder.views()]
-        self._count = sum(self._sizes) + len(self._singles)
+        # A new attribute comes last, so a table whose length and last key are the same has none.
+        self._tables = [dict.keys(t) if isinstance(t, dict) else t.keys() for t in reached.tables if len(t)]
+        self._sized = [*self._views, *self._tables]
+        self._sizes = list(map(len, self._sized))
+        self._readers = [holder.reader() for holder in reached.holders if not holder.views()]
+        weak = {id(each): Weak(each, on_loss) for each in reached.instances if type(each).__weakrefoffset__}
+        self._instances = [weak.get(id(each)) or itertools.repeat(each).__next__ for each in reached.instances]
+        self._count = sum(map(len, self._views)) + len(self._readers) + len(self._tables) + 2 * len(self._instances)
+        self._attributes = self._count_attributes()
         self._values = self._read()
         self._addresses = self._values.tobytes()
-        self._arrays = [(array, array.tobytes()) for array in reached.arrays if array.nbytes <= COMPARED_BYTES]
+        for position in [n for n, value in enumerate(self._values) if id(value) in weak]:
+            self._values[position] = weak[id(self._values[position])]
+        reached.objects, reached.instances = [weak.get(id(each), each) for each in reached.objects], []
+        self._arrays = [(array, array.shape, array.tobytes()) for array in reached.arrays]
         self._live = self._hyperparameter_positions()
 
     def _hyperparameter_positions(self) -> set[int]:
         wanted, found, start = {(id(group), name) for group, name in self.reached.hyperparameters}, set(), 0
-        for holder in self.reached.holders:
-            if type(holder) is holders.Mapping:
+        for holder in self.reached.holders if wanted else ():
+            if type(holder) is holders.Mapping and type(holder.owner) is dict:
                 names = enumerate(holder.owner, start + len(holder.owner))
                 found |= {n for n, name in names if type(name) is str and (id(holder.owner), name) in wanted}
             start += sum(map(len, holder.views()))
         return found
 
+    def _count_attributes(self) -> int:
+        return sum(map(len, map(vars, self.reached.tensors)))
+
     def _read(self) -> np.ndarray[Any, Any]:
-        singles = map(operator.call, self._singles)
-        return np.fromiter(itertools.chain.from_iterable(itertools.chain(self._views, singles)), object, self._count)
+        instances = list(map(operator.call, self._instances))
+        everything = itertools.chain(
+            itertools.chain.from_iterable(self._views),
+            map(operator.call, self._readers),
+            map(next, map(reversed, self._tables)),  # type: ignore[arg-type]
+            map(type, instances),
+            map(object.__getattribute__, instances, itertools.repeat("__dict__")),
+        )
+        return np.fromiter(everything, object, self._count)
 
     def holds(self) -> bool:
         """Whether nothing has changed, but for hyperparameters and tensors that were swapped for others."""
-        if any(self._empty) or list(map(len, self._views)) != self._sizes:
+        self.is_near = self.has_swapped = False
+        try:
+            if any(self._empty) or list(map(len, self._sized)) != self._sizes:
+                return False
+            values = self._read()
+        except (AttributeError, RuntimeError, ValueError):  # another thread is changing or freeing something
             return False
-        values = self._read()
         # The bytes of an object array are addresses, so this compares identities. The old array keeps them in use.
         if (addresses := values.tobytes()) != self._addresses:
             moved = np.flatnonzero(np.frombuffer(addresses, np.uintp) != np.frombuffer(self._addresses, np.uintp))
-            if not all(self._follow(n, self._values[n], values[n]) for n in moved.tolist()):
+            changes = [(n, self._values[n], values[n]) for n in moved.tolist()]
+            atoms = [type(old) is type(new) and old == new for _, old, new in changes if type(old) in ATOMS]
+            if not all(type(old) in ATOMS or self._is_followed(n, old, new) for n, old, new in changes):
                 return False
-            self._values, self._addresses = values, addresses
-        return all(array.tobytes() == seen for array, seen in self._arrays)
+            swapped = [id(new) for _, old, new in changes if self._is_tensor(old)]
+            if not all(atoms) or len(set(swapped)) < len(swapped):
+                self.is_near = True
+                return False
+            for position, old, new in changes:
+                self._values[position] = new
+                if self._is_tensor(old):
+                    place = self.reached.places[id(new)] = self.reached.places.pop(id(old))
+                    self.reached.tensors[place.position], self.has_swapped = new, True
+            self._addresses = addresses
+        if self._count_attributes() != self._attributes:
+            return False
+        return all(array.shape == shape and array.tobytes() == seen for array, shape, seen in self._arrays)
 
-    def _follow(self, position: int, old: Any, new: Any) -> bool:
+    def _is_tensor(self, value: Any) -> bool:
+        place = self.reached.places.get(id(value))
+        return place is not None and place.is_tensor
+
+    def _is_followed(self, position: int, old: Any, new: Any) -> bool:
         if position in self._live:
             return is_hyperparameter(new) and type(new) is type(old) and len(floats_in(new)) == len(floats_in(old))
-        reached = self.reached
-        place = reached.places.get(id(old))
-        if place is None or not place.is_tensor or place in reached.repeated:
+        if (
+            not self._is_tensor(old)
+            or self.reached.places[id(old)] in self.reached.repeated
+            or id(old) in self.reached.scope.pinned
+        ):
             return False
-        if type(new) is not type(old) or id(new) in reached.places or vars(new) or vars(old):
-            return False
-        reached.tensors[place.position], reached.places[id(new)] = new, reached.places.pop(id(old))
-        return True
+        return type(new) is type(old) and self.reached.place_of(new) is None and not (vars(new) or vars(old))

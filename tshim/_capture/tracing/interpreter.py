@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import jax
 import jax.numpy as jnp
 
-from tshim._capture.tracing.scope import profiling
+from tshim._capture.tracing.witness import unwatched
 from tshim._core.device import META
 from tshim._core.stack import Call, Interpreter, Rest
 from tshim._core.state import state
@@ -69,7 +69,7 @@ def _on_stand_ins(trace: Tracing, call: Call, rest: Rest) -> Any:
 
 def _evaluate(trace: Tracing, computation: Computation, tensors: Sequence[Tensor], numbers: Sequence[Any]) -> list[Any]:
     # The trace watches for the user's code, of which there is none below here.
-    with profiling(None), checks.collecting() as found:
+    with unwatched(), checks.collecting() as found:
         specs = computation.learn(numbers)
         arrays = [number.traced if hasattr(number, "traced") else jnp.asarray(number) for number in numbers]
         if computation.hides_numbers:

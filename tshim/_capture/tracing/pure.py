@@ -6,7 +6,6 @@ import contextlib
 import functools
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from types import FrameType
 from typing import Any
 
 import jax
@@ -28,16 +27,24 @@ from tshim._execute.executables import is_wide, tracing_settings
 from tshim._tape import engine, history
 
 
+class Kept:
+    """A place for a traced function to leave something in. It is tshim's own, so the trace does not roll it back."""
+
+    value: Any
+
+
 class _ReadOnly(Trace):
     def __init__(self, reached: ReachedState) -> None:
         super().__init__(reached, set())
         self.numbers.open = False
         self.exports, self.keys.follows_philox = self.outer is None, False
 
-    def _on_event(self, frame: FrameType, event: str, argument: Any) -> None:
-        if isinstance(self.outer, Trace):
-            self.outer._on_event(frame, event, argument)
-        super()._on_event(frame, event, argument)
+    def unguarded(self, reason: str, varies: bool = False) -> None:
+        """Like any function that JAX traces, this one runs its Python once. Only the trace around it may object."""
+        if self.outer is not None:
+            self.outer.unguarded(reason)
+        elif varies:
+            raise Untraceable(f"{reason}, and so would not do the same each time")
 
     def write(self, tensor: Tensor) -> Tensor:
         if type(self.stand_in(tensor)._storage) is Region:
@@ -64,10 +71,7 @@ class Pure:
     def __init__(
         self, function: Callable[..., Sequence[Tensor]], specs: Sequence[Spec], scope: Scope, grad: bool
     ) -> None:
-        reached = ReachedState(scope)
-        reached.walk([function])
-        reached.follow_scope()
-        trace = _ReadOnly(reached)
+        trace = _ReadOnly(ReachedState(scope, grows=True).start([function]))
         self._failure: Exception | None = None
         try:
             with _settings():
@@ -84,7 +88,7 @@ class Pure:
             self._arguments = [Input(spec.shape, spec.numpy) for spec in specs]
             tensors = [_on(source, spec) for source, spec in zip(self._arguments, specs, strict=True)]
             edges = [t.requires_grad_()._edge if grad and t.dtype.kind >= dtypes.FLOATING else None for t in tensors]
-            outputs = trace.call(function, tensors, {})
+            outputs = trace.watch(lambda: function(*tensors))
             if any(tensor._version for tensor in tensors):
                 raise Untraceable("it writes to one of its arguments")
             self.outputs = [output._spec for output in outputs]
@@ -177,10 +181,9 @@ def as_pure(function: Callable[..., Any]) -> Callable[..., Any]:
 
         def flat(*tensors: Tensor) -> list[Tensor]:
             leaves, structure = jax.tree.flatten(function(*tensors))
-            keep(structure)
+            structures.append(structure)
             return leaves
 
-        keep = structures.append  # the walk of reached state does not look into this, and so does not roll it back
         specs = [spec_of(dtypes.from_numpy(array.dtype), CPU, array.shape) for array in arrays]
         try:
             traced = Pure(flat, specs, Scope(), grad=False)

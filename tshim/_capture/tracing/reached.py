@@ -2,49 +2,27 @@
 
 from __future__ import annotations
 
-import abc
-import collections
-import enum
-import functools
-import io
-import random
+import itertools
 import types
-import typing
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tshim._capture.tracing import holders
+from tshim._capture.tracing import holders, opening
 from tshim._capture.tracing.holders import MISSING, Holder
-from tshim._capture.tracing.numbers import Live, is_hyperparameter
-from tshim._capture.tracing.scope import Scope, is_array_library, is_library
+from tshim._capture.tracing.opening import Record
+from tshim._capture.tracing.scope import Scope
 from tshim._core import dtypes, formats
 from tshim._core.device import device
-from tshim._core.generator import Generator, default_for
 from tshim._core.sizes import Size
 from tshim._core.tensor import Tensor
 
-# A NumPy array up to this size is compared on every call. A larger one is known by identity alone.
-COMPARED_BYTES = 1 << 16
-
-_ATOMS = frozenset(
+ATOMS = frozenset(
     {type(None), type(...), type(MISSING), bool, int, str, bytes, range, Size}
     | {dtypes.dtype, device, formats.layout, formats.memory_format}
 )
-_PARTS: dict[type, tuple[str, ...]] = {
-    types.MethodType: ("__func__", "__self__"),
-    functools.partial: ("func", "args", "keywords"),
-    staticmethod: ("__func__",),
-    classmethod: ("__func__",),
-    property: ("fget", "fset"),
-    slice: ("start", "stop", "step"),
-}
-_PLAIN_CONTAINERS = frozenset({dict, list, tuple, set, frozenset, collections.OrderedDict, collections.deque})
-_LIBRARY_RECORDS = frozenset({"SimpleNamespace", "Namespace", "UserDict", "UserList", "ChainMap"})
-_NEUTRAL = (object, abc.ABC, typing.Generic)
-_RANDOM_SOURCES = (random.Random, np.random.RandomState, np.random.Generator)
 
 
 class Place(NamedTuple):
@@ -56,183 +34,170 @@ class Place(NamedTuple):
 
 
 class _Identity:
-    __slots__ = ("value",)
+    """Equal for one object only, which it does not keep alive if it need not."""
+
+    __slots__ = ("get", "hash")
 
     def __init__(self, value: Any) -> None:
-        self.value = value
+        self.hash, self.get = id(value), weakref.ref(value) if type(value).__weakrefoffset__ else lambda: value
 
     def __hash__(self) -> int:
-        return id(self.value)
+        return self.hash
 
     def __eq__(self, other: object) -> bool:
-        return type(other) is _Identity and other.value is self.value
+        return type(other) is _Identity and other.hash == self.hash and other.get() is self.get()
 
 
 class ReachedState:
-    """Two of these with equal keys list corresponding tensors, objects and holders at the same positions."""
+    """Two of these with equal keys list corresponding tensors, objects and owners at the same positions.
 
-    def __init__(self, scope: Scope, base: ReachedState | None = None) -> None:
-        self.scope, self.base = scope, base
+    One that `grows` belongs to a trace. It follows its scope, and also holds the places that are yet to be assigned.
+    """
+
+    def __init__(self, scope: Scope, base: ReachedState | None = None, grows: bool = False) -> None:
+        self.scope, self.base, self.grows = scope, base, grows
         self.level: int = 0 if base is None else base.level + 1
         self.key: list[Any] = []
         self.tensors: list[Tensor] = []
         self.objects: list[Any] = []
-        self.holders: list[Holder] = []
         self.places: dict[int, Place] = {}
         self.repeated: set[Place] = set()
-        # The objects that were not looked into, and those among them whose state is not Python's to restore.
-        self.opaque: list[Any] = []
+        self.holders: list[Holder] = []
+        # The owners of the holders, and by their ids their levels and positions.
+        self.owners: list[Any] = []
+        self.owner_places: dict[int, tuple[int, int]] = {}
+        # The instances of Python's classes, and the dicts and classes that must gain no attribute.
+        self.instances: list[Any] = []
+        self.tables: list[Mapping[str, Any]] = []
         self.arrays: list[np.ndarray[Any, Any]] = []
-        self.random_sources: list[Any] = []
-        self.iterator_names: set[str] = set()
+        self.caches: list[Any] = []
+        # The objects whose state or effects no guard covers.
+        self.unguarded: list[Any] = []
         # (parameter group, name) of the floats that are inputs rather than part of the key.
         self.hyperparameters: list[tuple[dict[str, Any], str]] = []
-        self._groups: set[int] = set()
-        self._namespaces: list[Any] = []
-        self._records: list[dict[str, Any]] = []
-        self._named: set[tuple[int, str]] = set()
+        self._held: set[tuple[int, Any, bool]] = set()
+        self._records: list[Record] = []
+        self.not_run: dict[int, list[types.FunctionType]] = {}
+        # The ids of the code of the functions whose closures are guarded.
+        self.closures: set[int] = set()
+        self._followed = scope.sizes()
 
     def place_of(self, value: Any) -> Place | None:
         return self.places.get(id(value)) or (self.base.place_of(value) if self.base else None)
 
+    def owner_place(self, identity: int) -> tuple[int, int] | None:
+        return self.owner_places.get(identity) or (self.base.owner_place(identity) if self.base else None)
+
+    def start(self, roots: Iterable[Any]) -> ReachedState:
+        """Walk all that the scope names, and then the roots."""
+        self._walk_scope(0, 0)
+        self.walk([*self.scope.namespaces.values(), *self.scope.constants.values(), Tensor, *roots])
+        return self
+
     def walk(self, roots: Iterable[Any]) -> None:
-        key, stack = self.key, list(roots)[::-1]
+        key, stack, pinned = self.key, list(roots)[::-1], self.scope.pinned
         while stack:
             value = stack.pop()
             cls = type(value)
-            if cls in _ATOMS:
+            if cls in ATOMS:
                 key.append((cls, value))
-            elif cls is float or cls is complex or issubclass(cls, np.generic):
+            elif cls is float or cls is complex or issubclass(cls, np.number | np.bool_ | np.character):
                 key.append((cls, repr(value)))
             elif (place := self.place_of(value)) is not None:
                 key.append(place)
                 self.repeated.add(place)
             elif issubclass(cls, Tensor):
+                key += [_Identity(value)] if id(value) in pinned else []
                 self.places[id(value)] = Place(True, self.level, len(self.tensors))
                 self.tensors.append(value)
                 key.append(cls)
                 if vars(value):
                     stack.append(vars(value))
+                if self.grows:
+                    stack.append(cls)
             else:
                 self.places[id(value)] = Place(False, self.level, len(self.objects))
                 self.objects.append(value)
-                parts = self._open(value, cls)
-                key.append(_Identity(value) if parts is None else (cls, len(parts)))
-                if parts is None:
-                    self.opaque.append(value)
-                stack += reversed(parts or ())
+                key += [_Identity(value)] if id(value) in pinned else []
+                parts = opening.parts_of(self, value, cls)
+                key.append((cls, len(parts)))
+                stack += reversed(parts)
 
-    def follow_scope(self) -> None:
-        """Walk the global variables of the scope, and its attributes in the classes and modules found so far."""
-        for namespace, name in list(self.scope.variables.values()):
-            self.walk(self._name(holders.Variable(namespace, name)))
-        for namespace in self._namespaces:
-            self.walk(self._attributes(namespace))
-        for attributes in self._records:
-            self.walk(self._fields(attributes))
+    def follow_scope(self) -> bool:
+        """Walk what the scope has named since the last time. Tells whether there was anything."""
+        scope, before = self.scope, self._followed
+        if (now := scope.sizes()) == before:
+            return False
+        self._followed = now
+        names = [*itertools.islice(scope.names, before[0], None), *itertools.islice(scope.assigned, before[1], None)]
+        for record in list(self._records) if names or now[4] != before[4] else ():
+            if parts := self._fields(record, names if now[4] == before[4] else None):
+                self.walk(parts)
+        for code in itertools.islice(scope.codes, before[3], None):
+            for function in self.not_run.pop(code, ()):
+                self.walk(opening.parts_of_running(self, function))
+        self._walk_scope(before[2], before[5])
+        return True
 
-    def _fields(self, attributes: dict[str, Any]) -> list[Any]:
-        """Of an object that only the user's code knows, what that code names: a step counter beside it is no matter."""
-        scope = self.scope
-        names = [*(name for name in attributes if name in scope.attributes), *scope.assigned]
-        parts = [part for name in names for part in self._name(holders.Variable(attributes, name))]
-        return [*parts, attributes] if scope.reflects and self.place_of(attributes) is None else parts
+    def _walk_scope(self, first_global: int, first_question: int) -> None:
+        for namespace, name, opens in list(itertools.islice(self.scope.globals.values(), first_global, None)):
+            parts = self.name(holders.Variable(namespace, name), opens)
+            self.walk(parts) if opens else self.key.extend(map(_Identity, parts[1:]))
+        for function, arguments in list(itertools.islice(self.scope.questions, first_question, None)):
+            self.walk(self.hold(holders.Reading(function, arguments)))
 
-    def _hold(self, holder: Holder) -> list[Any]:
+    def hold(self, holder: Holder) -> list[Any]:
         self.holders.append(holder)
+        if (place := self.owner_place(id(holder.owner))) is None:
+            self.owner_places[id(holder.owner)] = self.level, len(self.owners)
+            self.owners.append(holder.owner)
+        else:
+            self.key.append(place)
         return holder.contents()
 
-    def _name(self, holder: Holder) -> list[Any]:
-        if holder.identity in self._named:
+    def name(self, holder: Holder, opens: bool = True) -> list[Any]:
+        if (mark := (id(holder.owner), holder.name, opens)) in self._held and self.grows:
             return []
-        self._named.add(holder.identity)
-        (value,) = self._hold(holder)
-        self._note_iterator(holder.name, value)
-        return [holder.name, value]
+        self._held.add(mark)
+        return [holder.label, *self.hold(holder)]
 
-    def _note_iterator(self, name: Any, value: Any) -> None:
-        if is_iterator(value):
-            self.iterator_names.add(name)
+    def record(self, record: Record) -> list[Any]:
+        self.tables += [record.table] if record.kinds else []
+        if self.grows:
+            self._records.append(record)
+        return self._fields(record, None)
 
-    def _attributes(self, namespace: Any) -> list[Any]:
-        is_class, found = isinstance(namespace, type), vars(namespace)
-        names = [name for name in self.scope.attributes if name in found]
-        held = (holders.Attribute(namespace, n) if is_class else holders.Variable(found, n) for n in names)
-        return [part for holder in held for part in self._name(holder)]
+    def _fields(self, record: Record, new: list[str] | None) -> list[Any]:
+        """Of an object's attributes, those that the code names: a step counter beside them is no matter."""
+        scope, table = self.scope, record.table
+        assigned = scope.assigned if self.grows and record.kinds else ()
+        if new is not None:
+            return [part for n in new if n in table or n in assigned for part in self.name(record.holder(n))]
+        is_whole = bool(scope.reflected) and any(
+            (id(kind), record.is_instance) in scope.reflected for kind in record.kinds
+        )
+        if record.is_instance:
+            attributes: Any = table
+            names = [name for name in list(dict.keys(attributes)) if name in scope.names]
+        else:
+            is_class = bool(record.kinds) and isinstance(record.kinds[0], type)
+            pairs = list(table.items())
+            names = [
+                n
+                for n, v in pairs
+                if n in scope.names or (is_whole and n[:2] != "__") or (is_class and _is_protocol(n, v))
+            ]
+        parts = [part for name in (*names, *assigned) for part in self.name(record.holder(name))]
+        return [*parts, table] if is_whole and record.is_instance else parts
 
-    def _open(self, value: Any, cls: type) -> list[Any] | None:
-        """What an object consists of, or None if only its identity counts."""
-        if cls in _PARTS:
-            return [getattr(value, name) for name in _PARTS[cls]]
-        if cls is types.FunctionType:
-            return self._open_function(value)
-        if cls is weakref.ref:
-            return [value()]
-        if cls is Generator:
-            return [value.device, value is default_for(value.device)]
-        if issubclass(cls, (type, types.ModuleType)):
-            is_class = issubclass(cls, type)
-            if not is_library(value.__module__ if is_class else vars(value).get("__name__")):
-                self._namespaces.append(value)
-                self.walk([*self._attributes(value), *(value.__bases__ if is_class else ())])
-            return None
-        if issubclass(cls, np.ndarray):
-            self.arrays.append(value)
-            return [value.shape, value.dtype.str, value.tobytes()] if value.nbytes <= COMPARED_BYTES else None
-        if issubclass(cls, _RANDOM_SOURCES):
-            self.random_sources.append(value)
-            return None
-        parts = self._open_container(value, cls)
-        if cls in _PLAIN_CONTAINERS:
-            return parts
-        module = str(cls.__module__)
-        public = module.startswith("tshim.") and not module.startswith("tshim._")
-        if issubclass(cls, (enum.Enum, int, float, str, Live)) or (
-            is_library(module) and not public and cls.__name__ not in _LIBRARY_RECORDS
-        ):
-            return parts
-        return [*(parts or ()), cls, *self._open_instance(value, cls)]
-
-    def _open_function(self, function: types.FunctionType) -> list[Any] | None:
-        if is_array_library(function.__module__) or hasattr(function, "overloads"):
-            return None
-        cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
-        parts = [function.__code__, function.__defaults__, function.__kwdefaults__]
-        for name, cell in cells:
-            parts += self._hold(holders.of_cell(cell, name))
-            self._note_iterator(name, parts[-1])
-        return parts
-
-    def _open_container(self, value: Any, cls: type) -> list[Any] | None:
-        if issubclass(cls, dict):
-            parts = self._hold(holders.Mapping(value))
-            for position, name in enumerate(value if id(value) in self._groups else (), len(value)):
-                if is_hyperparameter(parts[position]):
-                    self.hyperparameters.append((value, name))
-                    parts[position] = np.size(parts[position])
-            return parts
-        if issubclass(cls, (list, set, collections.deque)):
-            return self._hold(holders.Items(value))
-        return list(value) if issubclass(cls, (tuple, frozenset)) else None
-
-    def _open_instance(self, value: Any, cls: type) -> list[Any]:
-        parts = []
-        for owner in cls.__mro__:
-            for name, member in vars(owner).items() if "__slots__" in vars(owner) else ():
-                if type(member) is types.MemberDescriptorType:
-                    parts += self._hold(holders.Attribute(value, name))
-        if cls.__dictoffset__:
-            attributes = object.__getattribute__(value, "__dict__")
-            if type(attributes.get("param_groups")) is list:
-                self._groups.update(map(id, attributes["param_groups"]))
-            for name, attribute in attributes.items():
-                self._note_iterator(name, attribute)
-            if any(is_library(base.__module__) for base in cls.__mro__ if base not in _NEUTRAL):
-                return [*parts, attributes]
-            self._records.append(attributes)
-            parts += [*self._hold(holders.Names(attributes, ".")), *self._fields(attributes)]
-        return parts
+    def only_identity(self, value: Any, is_guarded: bool = True) -> list[Any]:
+        self.key.append(_Identity(value))
+        if not is_guarded:
+            self.unguarded.append(value)
+        return []
 
 
-def is_iterator(value: Any) -> bool:
-    return hasattr(type(value), "__next__") and not issubclass(type(value), io.IOBase)
+def _is_protocol(name: str, value: Any) -> bool:
+    """Whether Python itself may use this attribute of a class, which no instruction then names."""
+    is_method = value is None or callable(value) or type(value) in (classmethod, property)
+    return name[:2] == "__" and name != "__doc__" and (is_method or name == "__abstractmethods__")

@@ -1,78 +1,50 @@
-"""The names that a function's code uses, learnt by watching which code runs while it is traced."""
+"""The names that a function used while it was traced. They say which of the state around it can matter."""
 
 from __future__ import annotations
 
-import contextlib
-import dis
-import sys
-from collections.abc import Callable, Iterator
-from types import CodeType, FrameType
-from typing import Any
-
-_ARRAY_LIBRARIES = frozenset({"jax", "jaxlib", "ml_dtypes", "numpy", "optax"})
-_LIBRARIES = _ARRAY_LIBRARIES | sys.stdlib_module_names | {"tshim"}
-# Code that uses one of these names may reach attributes that it does not name.
-_REFLECTION = frozenset(
-    """__dict__ __getattribute__ __setattr__ asdict astuple attrgetter copy deepcopy delattr dumps eval exec format
-    getattr getmembers replace setattr vars""".split()
-)
-_HAND_OVERS = frozenset("apply apply_async get get_nowait join map put put_nowait result set start submit wait".split())
-_CONCURRENCY = "threading", "queue", "concurrent.", "multiprocessing."
+from collections.abc import Callable
+from types import CodeType
+from typing import Any, NamedTuple
 
 
-def hands_over(frame: FrameType) -> bool:
-    """Whether the user's code has called this frame to give work to another thread, or to wait for one."""
-    named = frame.f_code.co_name in _HAND_OVERS and frame.f_globals.get("__name__", "").startswith(_CONCURRENCY)
-    return named and frame.f_back is not None and not is_library(frame.f_back.f_globals.get("__name__"))
+class Global(NamedTuple):
+    """A name in a module's dict. Unless it `opens`, only the identity of its value counts."""
 
-
-def is_library(module: Any) -> bool:
-    """Whether the module of this name is one whose globals and classes are taken never to change."""
-    return isinstance(module, str) and module.partition(".")[0] in _LIBRARIES
-
-
-def is_array_library(module: Any) -> bool:
-    return isinstance(module, str) and module.partition(".")[0] in _ARRAY_LIBRARIES
+    namespace: dict[str, Any]
+    name: str
+    opens: bool
 
 
 class Scope:
-    """Only grows. `variables` are (globals, name) pairs, and `attributes` are the names that follow a dot."""
+    """Only grows. Each field is an ordered set, or a dict by identity."""
 
-    def __init__(self, reflects: bool = False) -> None:
-        self._codes: dict[int, CodeType] = {}
-        self.variables: dict[tuple[int, str], tuple[dict[str, Any], str]] = {}
-        self.attributes: dict[str, None] = {}
+    def __init__(self) -> None:
+        # The attributes and closure variables that were read or written, and those that were written.
+        self.names: dict[str, None] = dict.fromkeys(("keys", "items", "__getattr__"))  # native code uses these
         self.assigned: dict[str, None] = {}
-        self.reflects = reflects
+        self.globals: dict[tuple[int, str, bool], Global] = {}
+        self.codes: dict[int, CodeType] = {}
+        # The classes and modules that were reached, so that those of arguments are guarded with the long-lived state.
+        self.namespaces: dict[int, Any] = {}
+        # The classes and modules of which any attribute may have been used: by id, and whether on an instance.
+        self.reflected: dict[tuple[int, bool], Any] = {}
+        # The ids of the objects whose `id` it took, so that no other object will do in their place.
+        self.pinned: dict[int, None] = {}
+        # Calls whose answers it relied on, such as whether a logger is enabled.
+        self.questions: dict[tuple[Callable[..., Any], tuple[Any, ...]], None] = {}
+        # What the functions given to `assume_constant_result` returned.
+        self.constants: dict[int, Any] = {}
+        # For each `lru_cache`, its keys when it was last used.
+        self.caches: dict[int, list[Any]] = {}
 
-    def add(self, frame: FrameType) -> bool:
-        """Take in the code that is about to run in this frame. Tells whether it is new."""
-        code, namespace = frame.f_code, frame.f_globals
-        if id(code) in self._codes or is_library(namespace.get("__name__")):
-            return False
-        self._codes[id(code)] = code
-        self.attributes[code.co_name] = None
-        self.reflects |= not _REFLECTION.isdisjoint(code.co_names)
-        for instruction in dis.get_instructions(code):
-            self.reflects |= instruction.opname == "MATCH_CLASS"
-            if instruction.opname == "STORE_ATTR":
-                self.assigned[instruction.argval] = None
-            if instruction.opname.endswith("_GLOBAL"):
-                self.variables[id(namespace), instruction.argval] = namespace, instruction.argval
-            elif instruction.opname.endswith(("_ATTR", "_METHOD", "IMPORT_FROM")):
-                self.attributes[instruction.argval] = None
-        return True
+    def add_global(self, namespace: dict[str, Any], name: str, opens: bool = True) -> None:
+        self.globals.setdefault((id(namespace), name, opens), Global(namespace, name, opens))
 
+    def sizes(self) -> tuple[int, ...]:
+        fields: tuple[Any, ...] = self.names, self.assigned, self.globals, self.codes, self.reflected, self.questions
+        return tuple(map(len, fields))
 
-@contextlib.contextmanager
-def profiling(hook: Callable[[FrameType, str, Any], None] | None) -> Iterator[None]:
-    """Make `hook` this thread's profile function for a while."""
-    outer: Any = sys.getprofile()
-    sys.setprofile(hook)
-    try:
-        yield
-    finally:
-        if outer is None or callable(outer):
-            sys.setprofile(outer)
-        else:
-            outer.enable()  # cProfile's hook is in C, and only it can install that
+    def covers(self, other: Scope) -> bool:
+        """Whether guarding what this scope names guards all that the other does."""
+        same_entries = all({*map(id, keys)} <= {*map(id, self.caches.get(n, ()))} for n, keys in other.caches.items())
+        return same_entries and all(field.keys() <= vars(self)[name].keys() for name, field in vars(other).items())

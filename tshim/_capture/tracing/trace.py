@@ -3,28 +3,30 @@
 from __future__ import annotations
 
 import contextlib
-import operator
+import contextvars
+import gc
 import random
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from types import FrameType
-from typing import Any, NamedTuple
+import types
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeVar
 
+import jax
 import numpy as np
 
-from tshim._capture.tracing import foreign
-from tshim._capture.tracing.holders import Holder, Names
+from tshim._capture.tracing import natives, opening
+from tshim._capture.tracing.effects import Effects, NotYet, Prepared
 from tshim._capture.tracing.inputs import Input
 from tshim._capture.tracing.interpreter import TRACER
 from tshim._capture.tracing.keys import Keys
-from tshim._capture.tracing.numbers import Numbers, floats_in
-from tshim._capture.tracing.reached import COMPARED_BYTES, ReachedState
+from tshim._capture.tracing.numbers import Numbers
+from tshim._capture.tracing.reached import ReachedState
 from tshim._capture.tracing.regions import UNREAD, Region
-from tshim._capture.tracing.scope import hands_over, profiling
-from tshim._core import numerics
+from tshim._capture.tracing.trust import home_of, is_stateless
+from tshim._capture.tracing.witness import Witness
 from tshim._core.buffer import Buffer, MissingBuffer, TracedBuffer
 from tshim._core.spec import Spec
-from tshim._core.state import Untraceable, state
+from tshim._core.state import Unguarded, Untraceable, state
 from tshim._core.storage import Storage
 from tshim._core.tensor import RESHAPING, Tensor, stand_in
 from tshim._execute.checks import TracedCheck
@@ -32,8 +34,13 @@ from tshim._execute.executables import is_wide
 from tshim._tape import history
 from tshim._tape.node import DEAD_END, AccumulateGrad, Edge, Grads, Node
 
+T = TypeVar("T")
 
-class Restart(BaseException):
+# A traced function changes shared Python objects until it is rolled back, so only one thread traces at a time.
+WATCHING = threading.RLock()
+
+
+class Restart(Untraceable):
     """The trace must start again with what it has learnt: its scope, and the storages to keep `whole`."""
 
 
@@ -71,6 +78,8 @@ class Tracing:
     exports = False
     # Whether XLA may search for the fastest kernels.
     autotune = False
+    # Whether it computes a checkpoint again, behind a barrier that XLA must keep.
+    recomputes = False
     # Whether its program calls Python on the way.
     pauses = False
     # Whether a call must wait for its checks on values, even on an accelerator.
@@ -106,10 +115,19 @@ class Tracing:
         """The stand-in of a tensor that the trace is about to use. Like the methods below, it refuses a stranger."""
         tensor = self.stand_in(tensor)
         if tensor._storage.trace is not self:
-            raise Untraceable("it uses a tensor that is not reachable from its arguments, closure or globals")
+            raise Unguarded("it uses a tensor that is not reachable from its arguments, closure or globals")
         return tensor
 
-    read = write = needs_offset = uses_grad = touch
+    read = write = needs_offset = touch
+
+    def uses_grad(self, tensor: Tensor, reads: bool = True) -> Tensor:
+        return self.touch(tensor)
+
+    def unguarded(self, reason: str) -> None:
+        """The function is about to do something that would not happen if its Python were skipped."""
+
+    def may_prepare(self, table: dict[Any, Any]) -> bool:
+        return False
 
     def discard(self) -> None:
         """Take the tracers out of the tensors made here, in case one was kept somewhere unseen."""
@@ -127,66 +145,117 @@ class Trace(Tracing):
 
     def __init__(self, reached: ReachedState, whole: set[int]) -> None:
         super().__init__()
-        self.reached, self.whole = reached, whole
+        self.reached, self.scope, self.whole = reached, reached.scope, whole
         # By the id of the tensor from outside, and by that of its stand-in.
         self.captured: dict[int, Captured] = {}
         self._originals: dict[int, Tensor] = {}
         self.regions: dict[int, Region] = {}
         self.numbers = Numbers()
         self.keys = Keys()
-        self.grads_used = False
-        self._holders: list[tuple[Holder, list[Any], list[Any]]] = []  # with the real contents, and those traced
-        self._foreign: dict[int, tuple[Any, Any]] = {}
-        self._replaced = 0
-        self._numerics = numerics.current
+        # Whether it read a `.grad` that it had not set, and the ids of the tensors whose `.grad` it set.
+        self.grads_read = False
+        self.grads_set: set[int] = set()
         # For each storage that the trace made and then wrote: what it held before.
         self.first_values: dict[Storage, Buffer] = {}
+        self.effects = Effects(reached, self.numbers, self.regions)
+        self.witness: Witness = Witness([self, *(self.outer.witness.traces if isinstance(self.outer, Trace) else ())])
+        # Whether `for_real` is open.
+        self.is_paused = False
+        self.prepared = Prepared()
+        # By their ids, the unguarded objects that it was allowed to use.
+        self.excused: dict[int, Any] = {}
+        self._tensors = 0
+        self._must_restart = False
 
-    def call(self, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        self._take_in()
-        with profiling(self._on_event):
-            result = function(*args, **kwargs)
-        if numerics.current != self._numerics:
-            raise Untraceable("it changes the precision of products, determinism or the backends of attention")
-        if self._changed_sources():
-            raise Untraceable("it writes to a NumPy array, or draws from Python's or NumPy's random numbers")
+    def watch(self, function: Callable[[], T]) -> T:
+        """Run the user's code, on a copy of the context variables, and with no finalizer of other code's garbage."""
+
+        def run() -> T:
+            self.take_in(always=True)
+            result = self.witness.watch(function)
+            self.take_in()
+            if any(holder.owner is natives.value_of for holder, _, _ in self.effects.changes()):
+                self.unguarded("it leaves a context variable changed")
+            return result
+
+        collects = gc.isenabled()
+        gc.disable()
+        try:
+            with WATCHING:
+                result = contextvars.copy_context().run(run)
+        finally:
+            self.effects.may_set_groups = self.witness.uses.stores_items
+            if collects:
+                gc.enable()
+        if (reason := self.effects.unrepeatable()) is not None:
+            self.unguarded(reason, varies="NumPy" in reason)
         return result
 
-    def _changed_sources(self) -> list[tuple[Any, Any]]:
-        """With their first states. Draws from a global generator that the function never names are other threads'."""
-        named = "random" in self.reached.scope.attributes or any(map(foreign.is_global, self.reached.objects))
-        found = (pair for pair in self._foreign.values() if foreign.state_of(pair[0]) != pair[1])
-        return [pair for pair in found if named or threading.active_count() == 1 or not foreign.is_global(pair[0])]
-
-    def _on_event(self, frame: FrameType, event: str, argument: Any) -> None:
-        if event == "call":
-            reached = self.reached
-            if reached.scope.add(frame):
-                reached.follow_scope()
-                self._take_in()
-            if hands_over(frame):
-                raise Untraceable("it gives work to another thread or waits for one")
-            if reached.iterator_names and not reached.iterator_names.isdisjoint(
-                frame.f_code.co_names + frame.f_code.co_freevars
-            ):
-                raise Untraceable("it uses an iterator, which a trace would advance only once")
-
-    def _take_in(self) -> None:
-        """Put stand-ins in whatever the walk has found since the last time."""
+    def take_in(self, cache: Any = None, always: bool = False) -> None:
+        """Walk what the scope has come to name, and what a cache now holds. Put stand-ins in whatever that finds."""
         reached = self.reached
-        for tensor in reached.tensors:
+        if self._must_restart:
+            raise Restart
+        if cache is not None:
+            reached.walk(opening.entries_of(reached, cache, renew=True))
+        if not (reached.follow_scope() or always or cache or len(reached.tensors) > self._tensors):
+            return
+        self.effects.take_in()
+        fresh, self._tensors = reached.tensors[self._tensors :], len(reached.tensors)
+        for tensor in fresh:
             self._capture(tensor)
-        fresh = reached.holders[len(self._holders) :]
-        before = [holder.contents() for holder in fresh]
-        for group, name in reached.hyperparameters[self._replaced :]:
-            live = [self.numbers.stand_in((id(group), name, n), x) for n, x in enumerate(floats_in(group[name]))]
-            group[name] = tuple(live) if type(group[name]) is tuple else live[0]
-        self._replaced = len(reached.hyperparameters)
-        self._holders += [(holder, real, holder.contents()) for holder, real in zip(fresh, before, strict=True)]
-        small = [array for array in reached.arrays if array.nbytes <= COMPARED_BYTES]
-        for source in (random, np.random, *reached.random_sources, *small):
-            if id(source) not in self._foreign:
-                self._foreign[id(source)] = source, foreign.state_of(source)
+        found, reached.unguarded = reached.unguarded, []
+        for value in found:
+            varies = hasattr(type(value), "__next__") or isinstance(value, _VARYING) or "random" in str(home_of(value))
+            self.unguarded(f"it uses {_describe(value)}", varies and not hasattr(value, "fileno"))
+            self.excused[id(value)] = value
+
+    def unguarded(self, reason: str, varies: bool = False) -> None:
+        """With `varies`, the function would give other values on each call."""
+        if self.witness.vouching is None:
+            raise Unguarded(reason)
+
+    @contextlib.contextmanager
+    def for_real(self, undo: Prepared | None = None) -> Iterator[None]:
+        """Run code outside the trace: on real tensors, unwatched, and for good unless the caller keeps `undo`."""
+        before = self.is_paused, self.numbers.open
+        self.is_paused, self.numbers.open = True, False
+        try:
+            with self.effects.keeping(Prepared() if undo is None else undo) as altered:
+                with TRACER.using(None), jax.core.eval_context(), jax.enable_x64(self.caller_is_wide):
+                    yield
+        finally:
+            self.is_paused, self.numbers.open = before
+        # The trace may have read the old values.
+        self._must_restart |= bool(altered) and undo is None
+
+    @contextlib.contextmanager
+    def ahead_of_time(self, context: Any) -> Iterator[None]:
+        """For a backward pass that eager code would run later. With the user's `context`, it may read only that."""
+        if context is not None:
+            held = ReachedState(self.scope, self.reached)
+            held.walk(value for name, value in vars(context).items() if name != "_node")
+            found = (self.reached.objects[p.position] for p in held.repeated if p.level == 0 and not p.is_tensor)
+            if not all(isinstance(each, type | types.FunctionType | tuple) or is_stateless(each) for each in found):
+                self.unguarded("a custom backward function is left an object that may change before it runs")
+        uses = self.witness.uses
+        outer, uses.is_early = uses.is_early, context is not None
+        try:
+            yield
+        finally:
+            uses.is_early = outer
+
+    def may_prepare(self, table: dict[Any, Any]) -> bool:
+        """Whether an optimizer's state can be made ahead of its first step, since no one else has looked at it."""
+        place = self.reached.place_of(table)
+        is_private = place is not None and place not in self.reached.repeated and not self.witness.uses.names_state
+        return is_private and self.outer is None
+
+    @contextlib.contextmanager
+    def prepare(self) -> Iterator[None]:
+        with self.for_real(self.prepared):
+            yield
+        self.take_in(always=True)
 
     def _capture(self, tensor: Tensor) -> None:
         if id(tensor) in self.captured or id(tensor) in self._originals:
@@ -253,9 +322,11 @@ class Trace(Tracing):
             region.whole = True
         return tensor
 
-    def uses_grad(self, tensor: Tensor) -> Tensor:
+    def uses_grad(self, tensor: Tensor, reads: bool = True) -> Tensor:
         tensor = self.touch(tensor)
-        self.grads_used |= id(tensor) in self._originals
+        if (original := self._originals.get(id(tensor))) is not None:
+            self.grads_read |= reads and id(original) not in self.grads_set
+            self.grads_set |= set() if reads else {id(original)}
         return tensor
 
     def hooks_into(self, node: Node) -> None:
@@ -263,7 +334,7 @@ class Trace(Tracing):
             raise Untraceable("it adds a hook to a tensor from outside it")
 
     def read_array(self, array: np.ndarray[Any, Any]) -> None:
-        if any(big.nbytes > COMPARED_BYTES and np.may_share_memory(array, big) for big in self.reached.arrays):
+        if any(isinstance(each, np.ndarray) and np.may_share_memory(array, each) for each in self.excused.values()):
             raise Untraceable("it makes a tensor from a large NumPy array, whose values would become constants")
 
     def offset_modulo(self, tensor: Tensor, modulus: int) -> int:
@@ -292,42 +363,34 @@ class Trace(Tracing):
         for each in self.captured.values():
             tensor, used = each.tensor, each.region.used
             moved = tensor._spec is not each.spec or history.edge_of(tensor) is not each.edge
-            if (moved and used) or (self.grads_used and getattr(tensor, "_grad", None) is not each.grad):
-                raise Untraceable("another thread changed one of its tensors while it was traced")
-
-    def changes(self) -> list[tuple[Holder, list[Any]]]:
-        """The holders that the function changed, with their new contents."""
-        found = ((each, traced, each.contents()) for each, _, traced in self._holders if type(each) is not Names)
-        return [(holder, now) for holder, traced, now in found if not _same(traced, now)]
-
-    def rebound(self) -> list[str]:
-        """The names of what `changes` lists."""
-        names = []
-        for holder, _, traced in self._holders:
-            if type(holder) is not Names and not _same(traced, now := holder.contents()):
-                before = {name: id(value) for name, value in holder.named(traced)}
-                changed = [f"`{name}`" for name, value in holder.named(now) if before.get(name) != id(value)]
-                names += changed or [f"a {type(holder.owner).__name__}"]
-        return names
+            if (moved and used) or (self.grads_read and getattr(tensor, "_grad", None) is not each.grad):
+                raise NotYet("another thread changed one of its tensors while it was traced")
 
     def roll_back(self) -> None:
-        for holder, real, _ in reversed(self._holders):
-            if not _same(real, holder.contents()):
-                holder.assign(real)
+        self.effects.roll_back()
         for each in self.captured.values():
             if each.tensor._storage is not each.storage and each.tensor._storage.buffer is RESHAPING:
                 each.tensor._spec, each.tensor._storage = each.spec, each.storage
-        for source, seen in self._changed_sources():
-            foreign.restore(source, seen)
         self.numbers.open = False
 
     def discard(self) -> None:
         super().discard()
+        # Without this cycle, all that it reached is let go of with it, and waits for no collection of garbage.
         self.first_values = {}
+        self.witness.traces.clear()
         for region in self.regions.values():
             region.buffer, region.trace = _DISCARDED, None
             del region.real, region.members
 
 
-def _same(a: list[Any], b: list[Any]) -> bool:
-    return len(a) == len(b) and all(map(operator.is_, a, b))
+_VARYING = random.Random, type(threading.Lock())
+
+
+def _describe(value: Any) -> str:
+    if isinstance(value, np.ndarray):
+        return "a large NumPy array, or one of objects"
+    if callable(value) and isinstance(name := getattr(value, "__name__", None), str):
+        return f"`{name}`"
+    return (
+        "an iterator" if hasattr(type(value), "__next__") else f"an object of the native class `{type(value).__name__}`"
+    )

@@ -9,7 +9,7 @@ from tshim._compat.torch_dispatch import backward, decompositions
 from tshim._compat.torch_dispatch.common import dispatches, op_of, recording
 from tshim._core.device import get_default_device
 from tshim._core.stack import unwatched
-from tshim._core.state import is_transforming, state
+from tshim._core.state import state
 from tshim._core.trees import tensors_in
 from tshim._dispatch import dispatch
 from tshim._registry.schema import Argument
@@ -55,8 +55,9 @@ def call(entry: Entry, given: dict[str, Any], from_python: bool, show: Callable[
     """`show` hands an operator and its arguments to a mode or a subclass."""
     values = complete(entry, given)
     tensors = tensors_in(list(values.values()))
-    is_plain = not is_transforming() and all(tensor._spec.kind is None for tensor in tensors)
-    if is_plain and (result := decompositions.run(entry, values)) is not NotImplemented:
+    is_dense = not (state.levels or state.duals) and all(tensor._spec.kind is None for tensor in tensors)
+    is_plain = is_dense and state.trace is None
+    if is_dense and (result := decompositions.run(entry, values)) is not NotImplemented:
         return result
     if from_python and "pin_memory" in values and entry.base != "_to_copy":
         values["pin_memory"] = bool(values["pin_memory"])

@@ -161,14 +161,14 @@ class Communicator:
         function: Callable[..., Any],
         place: device,
         donated: Sequence[int] = (),
-        autotune: bool = False,
+        **options: bool,
     ) -> Any:
         """In place of an `Executable`, for a function that holds these collectives. Nothing is donated."""
         if place is not CPU:
             if place.type != "cuda" or not self.uses_nccl:
                 raise Untraceable("it computes on an accelerator, and runs a collective that goes through the host")
             self.use_gpu(place)
-        return _Shared(self, programs.Collective(name, function, self._meshes[place], place, self._serial, autotune))
+        return _Shared(self, programs.Collective(name, function, self._meshes[place], place, self._serial, **options))
 
     def submit(self, action: Callable[[], Any]) -> Job:
         if self._failure is not None:

@@ -119,6 +119,7 @@ class Collective:
         place: device,
         serial: int,
         autotune: bool = False,
+        keeps_barriers: bool = False,
     ) -> None:
         def local(*operands: Any) -> list[Any]:
             # Always False, but XLA cannot tell, nor take the operands of a collective to be the same on all ranks.
@@ -134,12 +135,14 @@ class Collective:
         self.function = jax.shard_map(local, mesh=mesh, in_specs=whole, out_specs=whole, check_vma=False)
         self._sharding, self._place = NamedSharding(mesh, whole), place
         self._compiled: Any = None
-        self._autotune = autotune
+        self._autotune, self._keeps_barriers = autotune, keeps_barriers
 
     def options(self) -> dict[str, Any]:
         if self._place is CPU:
             return _OPTIONS
-        return _GPU_OPTIONS | options.for_program(self._place, None, self._autotune, numerics.current.deterministic)
+        return _GPU_OPTIONS | options.for_program(
+            self._place, None, self._autotune, numerics.current.deterministic, self._keeps_barriers
+        )
 
     def _operand(self, array: Any) -> Any:
         if self._place is CPU:
