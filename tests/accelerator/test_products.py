@@ -123,11 +123,10 @@ def test_a_compiled_function_that_changes_the_precision_does_so_on_each_call():
         torch.backends.cuda.matmul.allow_tf32 = True
         return x + 1
 
-    with pytest.warns(UserWarning, match="changes the precision"):
-        for _ in range(2):
-            torch.backends.cuda.matmul.allow_tf32 = False
-            allow(torch.ones(1, device="cuda"))
-            assert torch.backends.cuda.matmul.allow_tf32
+    for _ in range(2):
+        torch.backends.cuda.matmul.allow_tf32 = False
+        allow(torch.ones(1, device="cuda"))
+        assert torch.backends.cuda.matmul.allow_tf32
 
 
 def test_a_block_of_cudnn_flags_is_undone():
@@ -151,7 +150,9 @@ def test_only_max_autotune_searches_for_kernels(compiled_programs):
         compiled_programs.clear()
         function(a, a).backward(a.detach())
         found = [options.get("xla_gpu_enable_triton_gemm") for _, text, options in compiled_programs if products(text)]
-        assert found == [None if vars(function).get("_compiled") and function._compiled[1].autotune else False] * 2
+        assert (
+            found == [None if vars(function).get("_compiled") and function._compiled[1].options.autotune else False] * 2
+        )
 
 
 def test_determinism_reaches_kernels_that_are_compiled_already(compiled_programs):

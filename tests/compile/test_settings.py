@@ -2,7 +2,9 @@
 
 import logging
 import operator
+import sys
 import time
+import warnings
 
 import pytest
 
@@ -74,7 +76,7 @@ def test_a_backend_that_fails_or_is_not_used_says_so():
 def test_a_disabled_function_is_outside_compile():
     inner = tshim.compiler.is_compiling
     disabled = tshim.compiler.disable(inner)
-    with pytest.warns(UserWarning, match="disabled"):
+    with warnings.catch_warnings(action="error"):
         assert tshim.compile(lambda: (inner(), disabled(), inner()))() == (True, False, True)
 
 
@@ -134,3 +136,22 @@ def test_logs_of_breaks_and_recompiles(caplog, is_on):
     assert [word in line for word, line in zip(("reads the values", "argument 0"), lines, strict=False)] == [
         True
     ] * 2 * is_on
+
+
+def test_a_stance_can_leave_the_first_call_eager():
+    compiled = tshim.compile(lambda: tshim.compiler.is_compiling())
+    with tshim.compiler.set_stance("eager_then_compile"):
+        assert [compiled(), compiled()] == [False, True]
+
+
+def test_a_debugger_sees_the_first_call():
+    def function(x):
+        return x + 1
+
+    compiled, seen, outer = tshim.compile(function), [], sys.gettrace()
+    sys.settrace(lambda frame, event, argument: seen.append(frame.f_code))
+    try:
+        compiled(tshim.ones(()))
+    finally:
+        sys.settrace(outer)
+    assert seen.count(function.__code__) == 1 and skips_python(compiled, tshim.ones(()))

@@ -178,6 +178,21 @@ def test_a_training_step_is_one_program_from_its_first_call(name):
     assert_close(found, expected, atol=1e-4, rtol=1e-4)
 
 
+def test_a_fused_optimizer_and_its_scaler_are_one_program():
+    model, scaler = linear(), tshim.GradScaler("cpu")
+    optimizer = optim.AdamW(model.parameters(), fused=True)
+
+    @tshim.compile(fullgraph=True)
+    def step(x):
+        optimizer.zero_grad()
+        scaler.scale(model(x).sum()).backward()
+        scaler.step(optimizer)
+        scaler.update()
+
+    step(tshim.ones(4)), step(tshim.ones(4))
+    assert skips_python(step, tshim.ones(4))
+
+
 def test_neither_explain_nor_a_failed_first_step_leaves_optimizer_state():
     model = nn.Embedding(3, 2)
     optimizer = optim.Adam(model.parameters())

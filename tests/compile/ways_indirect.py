@@ -385,3 +385,16 @@ def backward_reads_an_object_kept_on_its_context():
         return tshim.autograd.grad(y.sum(), x)
 
     return World(lambda x: Times.apply(x), sets(o, "later"), call=call)
+
+
+def attribute_set_before_its_dict_is_opened():
+    o = kind()()
+
+    def f(x):
+        o.passing = x * 2
+        found = vars(o)["passing"] * o.k
+        del o.passing
+        return found
+
+    o.k = 1
+    return World(f, sets(o, "k"), lambda: sorted(vars(o)))

@@ -3,6 +3,8 @@
 import concurrent.futures
 import random
 import sys
+import threading
+import types
 
 import pytest
 
@@ -131,6 +133,27 @@ def test_what_another_thread_changes_during_a_trace_is_no_effect_of_the_function
     model.train(), optimizer.param_groups[0].update(lr=1.0)
     step(torch.ones(1))
     assert (model.training, optimizer.param_groups[0]["lr"], model[0].weight.item()) == (True, 1.0, -0.5)
+
+
+def test_a_trace_undoes_no_other_threads_change_to_what_it_only_reads(meanwhile):
+    flags, buffer, jobs = types.SimpleNamespace(stop=False), [1], []
+    jobs.append(lambda: (setattr(flags, "stop", True), buffer.append(2)))
+    release = threading.Event()
+    company = threading.Thread(target=release.wait)
+
+    @torch.compile
+    def step(x):
+        parts = []
+        parts.append(x * len(buffer) + flags.stop)
+        meanwhile(lambda: jobs and jobs.pop()())
+        return parts[0]
+
+    company.start()
+    try:
+        assert [step(torch.ones(())).item() for _ in range(2)] == [3, 3]
+    finally:
+        release.set()
+    assert (flags.stop, buffer) == (True, [1, 2])
 
 
 def test_work_that_a_compiled_function_gives_to_another_thread_is_done_once_for_each_call():

@@ -46,7 +46,14 @@ __all__ = [
 
 _MODES = (None, "default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
 _AUTOTUNE_OPTIONS = ("max_autotune", "max-autotune", "max_autotune_gemm")
-_STANCES = ("default", "force_eager", "eager_on_recompile", "fail_on_recompile")
+_STANCES = (
+    "default",
+    "force_eager",
+    "eager_on_recompile",
+    "fail_on_recompile",
+    "eager_then_compile",
+    "aot_eager_then_compile",
+)
 _backend: Any = "inductor"
 _guard_collectives = False
 

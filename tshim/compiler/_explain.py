@@ -60,6 +60,8 @@ def explain(function: Callable[..., Any] | None = None, /, *args: Any, **kwargs:
         if not isinstance(obstacle.cause, Untraceable):
             raise obstacle.cause from None
         return Explanation([], [], [], history, str(obstacle), None)
-    report = Explanation(*program.summary(call), history, None, program.stablehlo(), program.options())
+    report = Explanation(
+        *program.summary(call), history, earlier.given_up() if earlier else None, program.stablehlo(), program.options()
+    )
     program.prepared.undo()
     return report

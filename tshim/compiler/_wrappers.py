@@ -5,8 +5,8 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from tshim._capture.compile.compiled import Compiled, Options
-from tshim._core.state import forbid_tracing, state
+from tshim._capture.compile.compiled import Compiled, Options, RequestedBreak
+from tshim._core.state import state
 from tshim._execute import queue
 from tshim.nn import Module
 from tshim.nn.modules._module import global_hooks
@@ -37,7 +37,8 @@ def wrap_function(function: Callable[..., Any], compiled: Compiled) -> Callable[
 
 
 def graph_break(reason: str) -> None:
-    forbid_tracing(reason)
+    if state.trace is not None:
+        raise RequestedBreak(reason)
     if state.compiling:
         queue.cut("a graph break")
         if (recorder := vars(state).get("graph_recorder")) is not None:

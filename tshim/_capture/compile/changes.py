@@ -1,5 +1,6 @@
 """Saying what differs between two calls, for the user who wonders why a function was traced again."""
 
+import collections
 import reprlib
 from collections.abc import Iterator
 from typing import Any
@@ -21,15 +22,17 @@ def _shown(value: Any) -> str:
 
 
 def named(call: Invocation) -> Iterator[tuple[Any, str, Any]]:
-    """The place, name and value of each argument, and of what the call reaches under a name."""
+    """Each argument, and what the call reaches under a name: its number among those of that name, the name, the value."""
     for position, value in enumerate(call.given):
         yield None, f"argument {position}", 0.0 if type(value) is float else value
+    seen = collections.Counter[str]()
     for reached in call.levels:
         live = {(id(group), name) for group, name in reached.hyperparameters}
-        for position, holder in enumerate(reached.holders):
+        for holder in reached.holders:
             for name, value in holder.named(holder.contents()):
-                if (id(holder.owner), name) not in live:
-                    yield (reached.level, position), f"`{name}`", value
+                if (id(holder.owner), name) not in live and not name.startswith("__"):
+                    seen[name] += 1
+                    yield seen[name], f"`{name}`", value
 
 
 def facts_of(call: Invocation) -> Facts:

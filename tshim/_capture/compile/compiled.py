@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 import traceback
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -45,6 +46,10 @@ class _Cases:
         self.programs: dict[Any, list[CompiledTrace]] = {}
 
 
+class RequestedBreak(Untraceable):
+    """The user has asked for a graph break here, and needs no warning of it."""
+
+
 class Obstacle(Exception):
     """Why a trace failed, and the calls that would fail likewise: those with this key among these cases."""
 
@@ -82,7 +87,9 @@ class Compiled:
         # How many traces gave a program that was run, and how many did not.
         self.traces = self.failures = 0
         self.history: list[str] = []
+        # How things stood at the last trace that gave a program, as these cases see it.
         self._facts: changes.Facts = {}
+        self._facts_of = _Cases(Scope(), False)
         self._warned: set[str] = set()
 
     def __call__(self, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -91,6 +98,9 @@ class Compiled:
             return function(*args, **kwargs)
         arguments = Arguments(function, self.watched, args, kwargs)
         found = self._find(arguments)
+        if found is None and settings.stance.endswith("then_compile") and not self.history:
+            self.history.append("it ran eagerly, as the stance asks of a first call")
+            return function(*args, **kwargs)
         if found is None and settings.stance == "eager_on_recompile":
             return function(*args, **kwargs)
         obstacle = None
@@ -99,7 +109,10 @@ class Compiled:
         except Obstacle as error:
             obstacle = error
         if obstacle is not None:
-            return self._fall_back(obstacle, arguments)
+            try:
+                return self._fall_back(obstacle, arguments)
+            finally:
+                del obstacle  # its traceback leads back to this frame
         if program is not None and call is not None:
             if (result := program.run(call)) is STALE:
                 return self(function, args, kwargs)
@@ -141,6 +154,10 @@ class Compiled:
         self.states = [(cases, guarded), *kept][: len(self.cases) + _SPARE_STATES]
         return Invocation(guarded, guard.reached, arguments, cases.reads_grads)
 
+    def given_up(self) -> str | None:
+        """Why no new call will get a program, if none will."""
+        return next((line for line in self.history if "recompile_limit" in line), None) if not self.traces else None
+
     def _limit(self) -> int:
         own = settings.config.recompile_limit if self.options.limit is None else self.options.limit
         return min(own, settings.config.accumulated_recompile_limit)  # type: ignore[no-any-return]
@@ -155,19 +172,22 @@ class Compiled:
             if not self._may_trace(arguments):
                 return None, None
             program, call = self.compile(arguments)
-            self._facts = changes.facts_of(call)
+            self._facts, self._facts_of = changes.facts_of(call), self.cases[-1]
             if program.is_transient:
                 self.failures += 1
                 program.prepared.undo()
                 self.history.append("its Python ran, because that call changed what the next one depends on")
                 return None, None
             self.traces += 1
+            if sys.gettrace() is not None:  # a debugger or a coverage tool, which has seen nothing of the trace
+                program.prepared.undo()
+                return None, None
             return program, call
 
     def _may_trace(self, arguments: Arguments) -> bool:
         cause = "it has no program yet"
         if self._facts:
-            cause = changes.difference(self._facts, changes.facts_of(self._walk(self.cases[-1], arguments)))
+            cause = changes.difference(self._facts, changes.facts_of(self._walk(self._facts_of, arguments)))
         if settings.stance == "fail_on_recompile" or (self._facts and settings.config.error_on_recompile):
             raise settings.RecompileError(f"Detected recompile of {self.name}, which the settings forbid: {cause}")
         if max(self.traces, self.failures) >= (limit := self._limit()):
@@ -202,7 +222,7 @@ class Compiled:
             obstacle.cases.programs.setdefault(obstacle.key, [])
             if self.options.make_program is not CompiledTrace:
                 self._warn("backend", f"{obstacle}. Its Python runs on every call, and its backend is not used.")
-            elif fullgraph or not isinstance(cause, Unguarded):
+            elif fullgraph or not isinstance(cause, Unguarded | RequestedBreak):
                 self._warn("break", f"{obstacle}. Its Python runs on every call, and is fused.")
         return result
 
@@ -251,9 +271,18 @@ class Compiled:
                 program = self.options.make_program(self.name, trace, lambda: arguments.function(*args, **kwargs))
             if trace.effects.is_disturbed():
                 raise NotYet("another thread changed what it reaches while it was traced")
-            return program
+            # On the CPU the draws would come from another stream if the Python ran.
+            left = _outline(trace.scope, arguments) if program.outcome.rebound and not trace.keys.count else None
         finally:
             trace.roll_back()
+        program.is_transient = left is not None and left != _outline(trace.scope, arguments)
+        return program
+
+
+def _outline(scope: Scope, arguments: Arguments) -> list[Any]:
+    """What the long-lived state adds to a call's key."""
+    found = ReachedState(scope).start(arguments.lasting)
+    return [*found.key, *((tensor._spec, tensor._edge is None) for tensor in found.tensors)]
 
 
 def _must_raise() -> bool:

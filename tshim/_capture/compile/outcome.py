@@ -10,8 +10,6 @@ from tshim._capture.compile.backward import SpentBackward, Tape
 from tshim._capture.compile.calls import Invocation
 from tshim._capture.compile.recipes import Memo, Recipes
 from tshim._capture.tracing.holders import Holder
-from tshim._capture.tracing.numbers import Live
-from tshim._capture.tracing.reached import ReachedState
 from tshim._capture.tracing.regions import Region
 from tshim._capture.tracing.trace import Trace
 from tshim._core.device import CPU, META
@@ -69,10 +67,6 @@ class Outcome:
         self._moved = [(id(tensor), recipes.of(twin)) for tensor, twin in moved]
         self.moves = bool(moved)
         self._formulas, self._objects = list(recipes.formulas.items()), list[Any](recipes.objects.items())
-        # The owners in which it changed more than the values of tensors and floats.
-        self._unsettled = [
-            id(holder.owner) for holder, old, now in changes if _outline(trace, old) != _outline(trace, now)
-        ]
 
         self.storages: list[Storage] = []
         self._roots: list[tuple[Edge, Spec]] = []
@@ -143,8 +137,6 @@ class Outcome:
         self._objects = [(identity, place) for (identity, _), place in zip(self._objects, places, strict=True)]
         self._changes = [(owners[identity], *rest) for identity, *rest in self._changes]
         self._outside = [(identity, positions[identity]) for identity in self._outside]
-        # Whether a call leaves the long-lived state other than it needs it, as one that counts or fills a cache does.
-        self.is_transient = any(place and place[0] == 0 for place in map(owners.get, self._unsettled))
         del self._sources, self.arrays, self.storages, self.tensors
 
     def memo(self, call: Invocation) -> Memo:
@@ -196,10 +188,3 @@ def _names(holder: Holder, old: list[Any], now: list[Any]) -> list[str]:
     before = {name: id(value) for name, value in holder.named(old)}
     changed = [f"`{name}`" for name, value in holder.named(now) if before.get(name) != id(value)]
     return changed or [f"a {type(holder.owner).__name__}"]
-
-
-def _outline(trace: Trace, values: list[Any]) -> list[Any]:
-    """What these values would add to a call's key."""
-    found = ReachedState(trace.scope)
-    found.walk([... if type(value) is Live else value for value in values])
-    return [*found.key, *((tensor._spec, tensor.requires_grad) for tensor in found.tensors)]

@@ -51,6 +51,9 @@ class CompiledTrace:
     A program that defers its checks also takes their ticket and the device's flag, and its report is the new flag.
     """
 
+    # Whether a call leaves the long-lived state other than it needs it, as one that counts or fills a cache does.
+    is_transient = False
+
     def __init__(self, name: str, trace: Trace, run: Callable[[], Any]) -> None:
         def body() -> list[Any]:
             with trace.active():
@@ -149,8 +152,6 @@ class CompiledTrace:
         self._avals = [source.aval for source in sources]
         function = functools.partial(evaluate, self._jaxpr, sources, by=channels_last.evaluate)
         self._executable = executable_for(trace)(self.name, function, self.outcome.place, self._donated)
-        # The CPU's draws would come from another stream if the Python ran.
-        self.is_transient = self.outcome.is_transient and not trace.keys.count
         self.prepared = trace.prepared
         del self._read, self._written, self._jaxpr
 

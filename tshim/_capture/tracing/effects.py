@@ -14,6 +14,7 @@ import numpy as np
 
 from tshim._capture.tracing import holders, modes, natives
 from tshim._capture.tracing.holders import MISSING, Holder
+from tshim._capture.tracing.mutations import Mutations
 from tshim._capture.tracing.numbers import Live, Numbers, floats_in
 from tshim._capture.tracing.reached import ReachedState
 from tshim._capture.tracing.regions import Region
@@ -52,13 +53,21 @@ class Effects:
         self.reached, self.numbers, self.regions = reached, numbers, regions
         self.modes = modes.current()
         self._entries: list[_Entry] = []
+        self._by_owner: dict[int, list[_Entry]] = {}
         self._arrays: list[tuple[np.ndarray[Any, Any], bytes]] = []
         # The tensors that have no attributes, and the caches by the code that fills them, with their counts of misses.
         self._bare: list[Tensor] = []
         self._caches: dict[types.CodeType, dict[Any, int]] = {}
-        self._tensors = self._replaced = 0
-        # Whether the function may have set items of a parameter group.
-        self.may_set_groups = True
+        self._tensors = self._replaced = self._objects = 0
+        self.mutations = Mutations()
+
+    def is_too_late(self) -> bool:
+        """Whether the walk has just found all of a dict, or a key of one, that the function has changed already."""
+        for holder in self.reached.holders[len(self._entries) :]:
+            for entry in self._by_owner.get(id(holder.owner), ()):
+                if (holder.views() or entry.holder.views()) and not _same(entry.traced, entry.holder.contents()):
+                    return True
+        return False
 
     def take_in(self) -> None:
         """Note how things stand in whatever the walk has found since the last time, and put in stand-ins for floats."""
@@ -69,9 +78,13 @@ class Effects:
             live = [self.numbers.stand_in((id(group), name, n), x) for n, x in enumerate(floats_in(group[name]))]
             group[name] = tuple(live) if type(group[name]) is tuple else live[0]
         self._entries += [_Entry(holder, real, holder.contents()) for holder, real in zip(fresh, before, strict=True)]
+        for entry in self._entries[len(self._entries) - len(fresh) :]:
+            self._by_owner.setdefault(id(entry.holder.owner), []).append(entry)
         self._arrays += [(array, array.tobytes()) for array in reached.arrays[len(self._arrays) :]]
         self._bare += [tensor for tensor in reached.tensors[self._tensors :] if not vars(tensor)]
         self._tensors, self._replaced = len(reached.tensors), len(reached.hyperparameters)
+        self.mutations.note_reached(reached.objects[self._objects :])
+        self._objects = len(reached.objects)
         for cache in reached.caches:
             self._caches.setdefault(cache.__wrapped__.__code__, {}).setdefault(cache, natives.misses_of(cache))
 
@@ -119,7 +132,7 @@ class Effects:
                 if not (is_whole or holder.name in self.reached.scope.assigned):
                     yield entry, entry.traced, now  # another thread has changed it
                     continue
-            elif not (self.may_set_groups or _same(entry.real, entry.traced)):
+            elif holder.views() and not self.mutations.may_be_own(holder.owner, not _same(entry.real, entry.traced)):
                 yield entry, entry.traced, [_plain(each, entry) for each in now]
                 continue
             yield entry, now, entry.real
@@ -158,10 +171,9 @@ class Effects:
 
 def _plain(value: Any, entry: _Entry) -> Any:
     """What an item of a parameter group was before a stand-in took its place."""
-    is_stand_in = type(floats_in(value)[0]) is Live
-    return next(
-        (real for real, traced in zip(entry.real, entry.traced, strict=True) if traced is value and is_stand_in), value
-    )
+    if type(floats_in(value)[0]) is not Live:
+        return value
+    return next((real for real, traced in zip(entry.real, entry.traced, strict=True) if traced is value), value)
 
 
 def _same(a: list[Any], b: list[Any]) -> bool:

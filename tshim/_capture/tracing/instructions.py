@@ -16,7 +16,7 @@ _KINDS = {
     **dict.fromkeys(("STORE_ATTR", "DELETE_ATTR"), "store_attribute"),
     **dict.fromkeys(("LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF"), "load_cell"),
     **dict.fromkeys(("STORE_DEREF", "DELETE_DEREF"), "store_cell"),
-    **dict.fromkeys(("STORE_SUBSCR", "DELETE_SUBSCR"), "store_item"),
+    **dict.fromkeys(("STORE_SUBSCR", "DELETE_SUBSCR", "STORE_SLICE"), "store_item"),
     "IMPORT_NAME": "import",
     "MATCH_CLASS": "match_class",
 }
@@ -28,7 +28,7 @@ class Use(NamedTuple):
     name: Any
     offset: int
     # For a global: the attributes that are read from it straight away, with their offsets. For an import: its level,
-    # and the names after `import`. For an attribute: the local variable that it is read from, if it is.
+    # and the names after `import`. For an attribute or an item: the local variable that it belongs to, if any.
     detail: Any = None
     # For an attribute of a string that is written in the code: that string.
     constant: str | None = None
@@ -47,7 +47,8 @@ def uses_in(code: CodeType) -> dict[int, Use]:
             targets |= {instruction.offset} if prefixes[0].is_jump_target else set()
             prefixes = []
     for n, step in enumerate(steps):
-        if (kind := _KINDS.get(step.opname)) is None:
+        is_in_place = step.opname == "BINARY_OP" and step.argrepr in ("+=", "*=", "|=")
+        if (kind := "store_item" if is_in_place else _KINDS.get(step.opname)) is None:
             continue
         detail: Any = None
         if kind == "load_global":
@@ -55,15 +56,26 @@ def uses_in(code: CodeType) -> dict[int, Use]:
         elif kind == "import":
             detail = steps[n - 2].argval, steps[n - 1].argval or ()
         elif kind == "load_attribute":
-            is_local = "LOAD_FAST" in steps[n - 1].opname or steps[n - 1].opname == "LOAD_DEREF"
-            local = steps[n - 1].argval
-            detail = (local if type(local) is str else local[-1]) if is_local and step.offset not in targets else None
+            detail = _local(steps[n - 1]) if step.offset not in targets else None
+        elif is_in_place:
+            detail = steps[n + 1].argval if steps[n + 1].opname == "STORE_FAST" else None
+        elif (
+            kind == "store_item" and steps[n - 1].opname in ("LOAD_CONST", "LOAD_FAST") and step.opname != "STORE_SLICE"
+        ):
+            detail = _local(steps[n - 2]) if targets.isdisjoint((step.offset, steps[n - 1].offset)) else None
         is_text = (
             steps[n - 1].opname == "LOAD_CONST" and type(steps[n - 1].argval) is str and step.offset not in targets
         )
         constant = steps[n - 1].argval if is_text else None
         found |= dict.fromkeys(starts[n], Use(kind, step.argval, step.offset, detail, constant))
     return found
+
+
+def _local(step: dis.Instruction) -> str | None:
+    """The local variable whose value this instruction leaves on top of the stack."""
+    if "LOAD_FAST" not in step.opname and step.opname != "LOAD_DEREF":
+        return None
+    return step.argval if type(step.argval) is str else step.argval[-1]  # type: ignore[no-any-return]
 
 
 def _chain(steps: list[dis.Instruction], targets: set[int]) -> Iterator[tuple[int, str]]:

@@ -18,7 +18,7 @@ Formula = Callable[[Sequence[float]], Any]
 
 
 def is_hyperparameter(value: Any) -> bool:
-    return all(type(item) in (float, np.float64) for item in floats_in(value))
+    return all(type(item) in (float, np.float64, Live) for item in floats_in(value))
 
 
 def floats_in(value: Any) -> Sequence[Any]:

@@ -47,6 +47,7 @@ class Record(NamedTuple):
     holder: Callable[[str], Holder]
     kinds: tuple[Any, ...]
     is_instance: bool = False
+    names_all: bool = False
 
 
 def parts_of(reached: ReachedState, value: Any, cls: type) -> list[Any]:
@@ -109,10 +110,10 @@ def _open_members(reached: ReachedState, value: Any, members: dict[str, Any]) ->
     return reached.record(Record(members, lambda name: holders.Slot(value, members[name]), ()))
 
 
-def _open_attributes(reached: ReachedState, value: Any) -> list[Any]:
+def _open_attributes(reached: ReachedState, value: Any, names_all: bool = False) -> list[Any]:
     attributes = attributes_of(value)
     holder = functools.partial(holders.Variable, attributes)
-    return reached.record(Record(attributes, holder, type(value).__mro__, True))
+    return reached.record(Record(attributes, holder, type(value).__mro__, True, names_all))
 
 
 def entries_of(reached: ReachedState, cache: Any, renew: bool = False) -> list[Any]:
@@ -243,8 +244,7 @@ def _open_instance(reached: ReachedState, value: Any, cls: type) -> list[Any]:
     if "__array_interface__" in dict.keys(attributes_of(value)):
         reached.unguarded.append(value)
     # A namespace's native methods read all its attributes, and the runtime those of quantized weights.
-    is_whole = types.SimpleNamespace in bases or home == "tshim.classes"
-    return [*parts, *_open_attributes(reached, value), *([attributes_of(value)] if is_whole else ())]
+    return [*parts, *_open_attributes(reached, value, types.SimpleNamespace in bases or home == "tshim.classes")]
 
 
 def _is_parameter_group(value: dict[Any, Any]) -> bool:

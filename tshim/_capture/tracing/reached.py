@@ -178,7 +178,7 @@ class ReachedState:
         )
         if record.is_instance:
             attributes: Any = table
-            names = [name for name in list(dict.keys(attributes)) if name in scope.names]
+            names = [name for name in list(dict.keys(attributes)) if name in scope.names or record.names_all]
         else:
             is_class = bool(record.kinds) and isinstance(record.kinds[0], type)
             pairs = list(table.items())

@@ -184,7 +184,6 @@ class Trace(Tracing):
             with WATCHING:
                 result = contextvars.copy_context().run(run)
         finally:
-            self.effects.may_set_groups = self.witness.uses.stores_items
             if collects:
                 gc.enable()
         if (reason := self.effects.unrepeatable()) is not None:
@@ -200,6 +199,9 @@ class Trace(Tracing):
             reached.walk(opening.entries_of(reached, cache, renew=True))
         if not (reached.follow_scope() or always or cache or len(reached.tensors) > self._tensors):
             return
+        if self.effects.is_too_late():
+            self._must_restart = True
+            raise Restart
         self.effects.take_in()
         fresh, self._tensors = reached.tensors[self._tensors :], len(reached.tensors)
         for tensor in fresh:

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 from tshim._capture.tracing import trust
 from tshim._capture.tracing.holders import MISSING
 from tshim._capture.tracing.instructions import Use, formatted_attributes
+from tshim._capture.tracing.mutations import MUTATORS
 from tshim._capture.tracing.numbers import Live
 from tshim._capture.tracing.reached import ATOMS
 from tshim._capture.tracing.trust import Origin, home_of, origin_of
@@ -37,8 +38,8 @@ _CODE = types.FunctionType, types.BuiltinFunctionType, types.MethodType, staticm
 class Uses:
     def __init__(self, witness: Witness) -> None:
         self.witness, self.traces = witness, witness.traces
-        # Whether the user's code has set an item of any container, and whether it has named an optimizer's state.
-        self.stores_items = self.names_state = False
+        # Whether the user's code has named an optimizer's state.
+        self.names_state = False
         # While the backward pass of a custom Function runs, which the eager one does only later.
         self.is_early = False
         # The offsets of the next instructions, if they read attributes of a module that have been followed already.
@@ -133,7 +134,8 @@ class Uses:
     def _load_attribute(self, frame: FrameType, use: Use, origin: Origin) -> bool | None:
         self._name([use.name])
         self.names_state |= origin is not Origin.OWN and use.name in ("state", "state_dict")
-        self.stores_items |= origin is not Origin.OWN and use.name in ("update", "setdefault", "__setitem__", "pop")
+        if use.name in MUTATORS and (use.detail or use.name != "__init__"):
+            return self._store_item(frame, use, origin)
         if origin is Origin.USER and use.name in trust.UNGUARDED_ATTRIBUTES:
             self._refuse(f"it uses `{use.name}`")
         if use.name in ("format", "format_map"):
@@ -164,8 +166,10 @@ class Uses:
     def _store_cell(self, frame: FrameType, use: Use, origin: Origin) -> None:
         self._name([use.name], assigned=use.name in frame.f_code.co_freevars)
 
-    def _store_item(self, frame: FrameType, use: Use, origin: Origin) -> None:
-        self.stores_items |= origin is not Origin.OWN
+    def _store_item(self, frame: FrameType, use: Use, origin: Origin) -> bool:
+        for trace in self.traces:
+            trace.effects.mutations.note(frame, use.detail, origin)
+        return True
 
     def _match_class(self, frame: FrameType, use: Use, origin: Origin) -> None:
         self._name(["__match_args__"])
@@ -216,7 +220,8 @@ class Uses:
 
     def _on_builtin(self, builtin: str, args: tuple[Any, ...], origin: Origin, caller: FrameType | None) -> None:
         name = str.__str__(args[1]) if len(args) > 1 and issubclass(type(args[1]), str) else None
-        if builtin == "id" and origin is Origin.USER:
+        # tshim's own code takes ids only to tell objects apart within a call, but for a `GradScaler`, which keeps them.
+        if builtin == "id" and (origin is Origin.USER or (caller and "GradScaler" in caller.f_code.co_qualname)):
             for trace in self.traces:
                 trace.scope.pinned |= {id(args[0]): None} if trace.reached.place_of(args[0]) else {}
         if origin is Origin.USER and (name in trust.UNGUARDED_ATTRIBUTES or name in trust.UNGUARDED_ASSIGNMENTS):
