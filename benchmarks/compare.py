@@ -43,6 +43,7 @@ ROWS = {
     "tanh": Row("`tanh` on 8 × 8", "tanh", "eager", 4),
     **_training("mlp", "MLP", 1.0, 0.65),
     **_training("gpt", "GPT", 0.95, 0.95),
+    "compiled_reading": Row("GPT step, compiled, with a graph break", "gpt_reading", "compiled", 0.95),
     **_training("resnet", "ResNet", 1.1, 1.0),
     **_training("lstm", "LSTM", 1.25, 1.0),
     "many_tensors": Row("200 tiny tensors, compiled", "many_tensors", "compiled", by_hand=True),

@@ -44,7 +44,9 @@ def _for_jax(problem: Callable[[], problems.Problem]) -> tuple[Any, ...]:
     return getattr(by_hand, getattr(problem, "func", problem).__name__), weights, *(jnp.array(x.numpy()) for x in data)
 
 
-def training(problem: Callable[[], problems.Problem], way: str, rounds: int = 20, warm: int = UNTIL_FUSED) -> Figures:
+def training(
+    problem: Callable[[], problems.Problem], way: str, rounds: int = 20, warm: int = UNTIL_FUSED, reads: bool = False
+) -> Figures:
     if way == "jax":
         import by_hand
 
@@ -56,12 +58,14 @@ def training(problem: Callable[[], problems.Problem], way: str, rounds: int = 20
     def step() -> torch.Tensor:
         optimizer.zero_grad()
         loss = nn.functional.cross_entropy(model(inputs).flatten(0, -2), targets.flatten())
+        if reads and not loss.isfinite():
+            raise FloatingPointError
         loss.backward()
         optimizer.step()
         return loss.detach()
 
     run = torch.compile(step) if way == "compiled" else step
-    return timed(lambda: (run(), last.detach().flatten()[0].item())[0], rounds, warm=warm * (way == "eager"))
+    return timed(lambda: (run(), last.detach().flatten()[0].item())[0], rounds, warm=warm * (way == "eager" or reads))
 
 
 def _resident(field: str) -> int:
@@ -168,6 +172,7 @@ WORKLOADS: dict[str, Callable[[str], Figures]] = {
     **{name: partial(training, getattr(problems, name)) for name in ("mlp", "gpt", "resnet", "lstm")},
     **{each.__name__: each for each in (many_tensors, new_lengths, ragged_training, long_attention, generate)},
     **{name: partial(inference, name) for name in ("resnet18", "distilbert")},
+    "gpt_reading": partial(training, problems.gpt, reads=True),
     "scale": at_scale,
     "scale_batch": partial(at_scale, batch=40),
     "scale_depth": partial(at_scale, depth=20),

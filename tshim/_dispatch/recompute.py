@@ -73,7 +73,9 @@ class CheckpointFunctionBackward(Node):
         found = engine.run(
             roots, create_graph=create_graph, retain_graph=create_graph, sinks=sinks, accumulate=False, boundary=outside
         )
-        return [found.get(edge) for edge in edges]
+        results = [found.get(edge) for edge in edges]
+        # Or XLA would leave the weights' gradients until last, and hold what they need meanwhile.
+        return _behind_barrier(results) if state.trace is not None and not create_graph else results
 
     def release(self) -> None:
         self.arguments, self.versions, self.freed = None, [], True

@@ -50,6 +50,8 @@ class GuardedState:
 
     def second_level(self, first: ReachedState, roots: list[Any]) -> tuple[ReachedState, _Hashed]:
         """It is guarded once the same instances come twice."""
+        if not roots:
+            return ReachedState(self.scope, first), _NOTHING
         inner, identities = self.inner, list(map(id, roots))
         if inner is not None and (found := inner.check(roots)) is not None:
             return found, inner.key
@@ -88,6 +90,9 @@ class _Hashed:
         if self.parts is not other.parts and self.parts == other.parts:
             self.parts = other.parts  # so that the next comparison is by identity
         return self.parts is other.parts
+
+
+_NOTHING = _Hashed([])
 
 
 class Arguments:

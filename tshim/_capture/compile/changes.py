@@ -22,7 +22,7 @@ def _shown(value: Any) -> str:
 
 
 def named(call: Invocation) -> Iterator[tuple[Any, str, Any]]:
-    """Each argument, and what the call reaches under a name: its number among those of that name, the name, the value."""
+    """The arguments, and what the call reaches under a name: each with its number among its namesakes."""
     for position, value in enumerate(call.given):
         yield None, f"argument {position}", 0.0 if type(value) is float else value
     seen = collections.Counter[str]()

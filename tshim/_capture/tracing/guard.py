@@ -1,5 +1,6 @@
 """Checking, on every call, that what a function can reach has not changed."""
 
+import functools
 import itertools
 import operator
 import weakref
@@ -19,6 +20,23 @@ class Weak(weakref.ref[Any]):
     __slots__ = ()
 
 
+def _readers(held: list[holders.Holder]) -> tuple[list[Callable[[], Any]], list[Callable[[], Any]]]:
+    """For the places that hold one value: calls that read several names of one table, and calls that read one."""
+    by_owner: dict[int, list[holders.Holder]] = {}
+    for holder in (holder for holder in held if not holder.views()):
+        is_named = type(holder) is holders.ClassAttribute or (type(holder), type(holder.owner)) == (
+            holders.Variable,
+            dict,
+        )
+        is_grouped = is_named and holder.contents()[0] is not holders.MISSING
+        by_owner.setdefault(id(holder.owner if is_grouped else holder), []).append(holder)
+    groups: list[Callable[[], Any]] = []
+    for first, *rest in (each for each in by_owner.values() if len(each) > 1):
+        table = vars(first.owner) if type(first) is holders.ClassAttribute else first.owner
+        groups.append(functools.partial(operator.itemgetter(first.name, *(each.name for each in rest)), table))
+    return groups, [each[0].reader() for each in by_owner.values() if len(each) == 1]
+
+
 class IdentityGuard:
     """Tells, far faster than walking again, that the reached state is still the same.
 
@@ -36,10 +54,11 @@ class IdentityGuard:
         self._tables = [dict.keys(t) if isinstance(t, dict) else t.keys() for t in reached.tables if len(t)]
         self._sized = [*self._views, *self._tables]
         self._sizes = list(map(len, self._sized))
-        self._readers = [holder.reader() for holder in reached.holders if not holder.views()]
+        self._groups, self._readers = _readers(reached.holders)
         weak = {id(each): Weak(each, on_loss) for each in reached.instances if type(each).__weakrefoffset__}
         self._instances = [weak.get(id(each)) or itertools.repeat(each).__next__ for each in reached.instances]
-        self._count = sum(map(len, self._views)) + len(self._readers) + len(self._tables) + 2 * len(self._instances)
+        grouped = sum(not holder.views() for holder in reached.holders)
+        self._count = sum(map(len, self._views)) + grouped + len(self._tables) + 2 * len(self._instances)
         self._attributes = self._count_attributes()
         self._values = self._read()
         self._addresses = self._values.tobytes()
@@ -65,6 +84,7 @@ class IdentityGuard:
         instances = list(map(operator.call, self._instances))
         everything = itertools.chain(
             itertools.chain.from_iterable(self._views),
+            itertools.chain.from_iterable(map(operator.call, self._groups)),
             map(operator.call, self._readers),
             map(next, map(reversed, self._tables)),  # type: ignore[arg-type]
             map(type, instances),
@@ -79,7 +99,7 @@ class IdentityGuard:
             if any(self._empty) or list(map(len, self._sized)) != self._sizes:
                 return False
             values = self._read()
-        except (AttributeError, RuntimeError, ValueError):  # another thread is changing or freeing something
+        except (AttributeError, KeyError, RuntimeError, ValueError):  # something has gone, perhaps just now
             return False
         # The bytes of an object array are addresses, so this compares identities. The old array keeps them in use.
         if (addresses := values.tobytes()) != self._addresses:
@@ -100,7 +120,9 @@ class IdentityGuard:
             self._addresses = addresses
         if self._count_attributes() != self._attributes:
             return False
-        return all(array.shape == shape and array.tobytes() == seen for array, shape, seen in self._arrays)
+        return not self._arrays or all(
+            array.shape == shape and array.tobytes() == seen for array, shape, seen in self._arrays
+        )
 
     def _is_tensor(self, value: Any) -> bool:
         place = self.reached.places.get(id(value))

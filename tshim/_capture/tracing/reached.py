@@ -14,6 +14,7 @@ from tshim._capture.tracing import holders, opening
 from tshim._capture.tracing.holders import MISSING, Holder
 from tshim._capture.tracing.opening import Record
 from tshim._capture.tracing.scope import Scope
+from tshim._capture.tracing.trust import Origin, home_of, origin_of
 from tshim._core import dtypes, formats
 from tshim._core.device import device
 from tshim._core.sizes import Size
@@ -80,7 +81,7 @@ class ReachedState:
         self.not_run: dict[int, list[types.FunctionType]] = {}
         # The ids of the code of the functions whose closures are guarded.
         self.closures: set[int] = set()
-        self._followed = scope.sizes()
+        self._followed = scope.sizes() if grows else ()
 
     def place_of(self, value: Any) -> Place | None:
         return self.places.get(id(value)) or (self.base.place_of(value) if self.base else None)
@@ -182,11 +183,13 @@ class ReachedState:
         else:
             is_class = bool(record.kinds) and isinstance(record.kinds[0], type)
             pairs = list(table.items())
-            names = [
-                n
-                for n, v in pairs
-                if n in scope.names or (is_whole and n[:2] != "__") or (is_class and _is_protocol(n, v))
-            ]
+            names = [name for name, _ in pairs if name in scope.names or (is_whole and name[:2] != "__")]
+            for name, value in pairs if is_class else ():
+                if name not in scope.names and _is_protocol(name, value):
+                    if record.kinds[0] is Tensor and origin_of(home_of(value)) is Origin.TRUSTED:  # there are a hundred
+                        self.key += map(_Identity, self.name(record.holder(name), opens=False)[1:])
+                    else:
+                        names.append(name)
         parts = [part for name in (*names, *assigned) for part in self.name(record.holder(name))]
         return [*parts, table] if is_whole and record.is_instance else parts
 

@@ -61,6 +61,8 @@ class Witness:
         # What is to be done before the next instruction. Only there may the witness raise.
         self.next: list[Callable[[], None]] = []
         self.uses = Uses(self)
+        # None until a frame is watched, and then whether Python has yet to report any instruction.
+        self._is_blind: bool | None = None
         self._unwinding: dict[FrameType, BaseException] = {}
         self._real: contextlib.ExitStack | None = None
         handlers = map(signal.getsignal, signal.valid_signals())
@@ -87,8 +89,8 @@ class Witness:
             self._flush()
         if self.verdict is not None:
             raise self.verdict
-        if not is_intact:
-            self.traces[0].unguarded("it sets Python's trace function")
+        if self._is_blind or not is_intact:
+            self.traces[0].unguarded("Python's trace function did not see all of it")
         return result
 
     def _flush(self) -> None:
@@ -126,6 +128,7 @@ class Witness:
         if code in trust.VOUCHED_FOR and self.vouching is None:
             self.vouching = frame
         self._follow(frame)
+        self._is_blind = self._is_blind is not False
         return self.on_event
 
     def _follow(self, frame: FrameType) -> None:
@@ -157,6 +160,7 @@ class Witness:
     def _on_event(self, frame: FrameType, event: str, argument: Any) -> Any:
         try:
             if event == "opcode":
+                self._is_blind = False
                 if self.next:
                     self._flush()
                 if (use := uses_in(frame.f_code).get(frame.f_lasti)) is not None:
