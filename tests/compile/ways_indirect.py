@@ -398,3 +398,9 @@ def attribute_set_before_its_dict_is_opened():
 
     o.k = 1
     return World(f, sets(o, "k"), lambda: sorted(vars(o)))
+
+
+def hook_from_the_standard_library():
+    layer, seen = tshim.nn.Identity(), collections.UserDict()
+    layer.register_forward_pre_hook(seen.__setitem__)
+    return World(lambda x: layer(x) + 1, observe=lambda: seen.pop(layer, None))

@@ -66,20 +66,14 @@ def parts_of(reached: ReachedState, value: Any, cls: type) -> list[Any]:
             return [value.__name__, *reached.hold(holders.Reading(sys.exception, ()))]
         if value.__self__ is None or isinstance(value.__self__, types.ModuleType):
             return reached.only_identity(value, value.__module__ is None or trust.is_pure(value))
-        return (
-            [value.__name__, value.__self__]
-            if value.__name__ not in trust.REFLECTING
-            else reached.only_identity(value, False)
-        )
+        is_reflecting = value.__name__ in trust.REFLECTING
+        return reached.only_identity(value, False) if is_reflecting else [value.__name__, value.__self__]
     if issubclass(cls, type | types.ModuleType):
         return _open_namespace(reached, value, cls)
     if cls is Generator:
         return [value.device, value is default_for(value.device)]
-    return (
-        _open_native(reached, value, cls)
-        if trust.is_native(cls) and cls not in trust.OPENED
-        else _open_instance(reached, value, cls)
-    )
+    is_closed = trust.is_native(cls) and cls not in trust.OPENED
+    return (_open_native if is_closed else _open_instance)(reached, value, cls)
 
 
 def _open_native(reached: ReachedState, value: Any, cls: type) -> list[Any]:
@@ -212,12 +206,9 @@ def _open_instance(reached: ReachedState, value: Any, cls: type) -> list[Any]:
     home = str(cls.__module__)
     if origin_of(home) is Origin.TRUSTED or cls is object:
         reached.only_identity(value, trust.is_constant(value))
-        parts = (
-            [vars(value).get(name) for name in ("__args__", "__metadata__")]
-            if home == "typing" and cls.__dictoffset__
-            else []
-        )
-        return _open_container(reached, value, cls) if issubclass(cls, tuple) else parts
+        if home == "typing" and cls.__dictoffset__:
+            return [vars(value).get("__args__"), vars(value).get("__metadata__")]
+        return _open_container(reached, value, cls) if issubclass(cls, tuple) else []
     bases, slots = natives.layout_of(cls)
     if weakref.ref in bases:
         return [weakref.ref.__call__(value)]

@@ -7,6 +7,7 @@ import collections
 import enum
 import functools
 import inspect
+import os
 import re
 import struct
 import sys
@@ -31,6 +32,7 @@ class Origin(enum.Enum):
 _TRUSTED = frozenset(
     "abc importlib inspect jax jaxlib ml_dtypes numpy opt_einsum optax re typing typing_extensions".split()
 )
+_LIBRARY = os.path.dirname(os.__file__)
 _RUNTIME = "tshim._", "tshim.compiler._backends", "tshim.compiler._fx_graphs", "tshim.ops"
 # The public parts of tshim that deal with the outside world, and so are treated as the user's code is.
 _WORLDLY = tuple(
@@ -49,7 +51,10 @@ def _origin(module: str) -> Origin:
     if top == "tshim":
         is_private = module.startswith(_RUNTIME) and module != "tshim._settings"
         return Origin.TRUSTED if is_private else Origin.USER if module.startswith(_WORLDLY) else Origin.OWN
-    return Origin.TRUSTED if top in _TRUSTED else Origin.STANDARD if top in sys.stdlib_module_names else Origin.USER
+    if top in _TRUSTED:
+        return Origin.TRUSTED
+    file = getattr(sys.modules.get(top), "__file__", None) or _LIBRARY  # a script's own `trace.py` hides Python's
+    return Origin.STANDARD if top in sys.stdlib_module_names and file.startswith(_LIBRARY) else Origin.USER
 
 
 def origin_of(module: Any) -> Origin:
@@ -132,7 +137,7 @@ _CONSTANT: tuple[type, ...] = (
     *(types.ClassMethodDescriptorType, *_NATIVE_METHODS, type(threading.RLock())),
     *(type(vars(abc.ABC)["_abc_impl"]), type(vars(inspect.Attribute)["name"])),
 )
-_DESCRIPTIVE = "jax", "ml_dtypes", "optax", "tshim", "typing", "_typing"
+_DESCRIPTIVE = "jax", "jaxlib", "ml_dtypes", "optax", "tshim", "typing", "typing_extensions", "_typing"
 
 
 def is_constant(value: Any) -> bool:
@@ -141,7 +146,9 @@ def is_constant(value: Any) -> bool:
         return value.__name__ not in _PURE["numpy"]
     if type(value) in _NATIVE_METHODS and value.__name__ in REFLECTING:
         return False
-    is_description = str(type(value).__module__).startswith(_DESCRIPTIVE) and not hasattr(type(value), "__next__")
+    is_description = str(type(value).__module__).partition(".")[0] in _DESCRIPTIVE and not hasattr(
+        type(value), "__next__"
+    )
     return type(value) is object or is_description or issubclass(type(value), _CONSTANT)
 
 

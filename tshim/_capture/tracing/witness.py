@@ -120,7 +120,15 @@ class Witness:
         if cache or is_import or code in trust.CONSTANT_RESULTS or code in self._handlers:
             return self._run_for_real(frame, cache)
         is_users = caller is not None and caller.f_trace is not None and _origin(caller) is not Origin.OWN
-        if origin is Origin.TRUSTED or code is IS_ENABLED or (origin is Origin.STANDARD and not is_users):
+        # Python's library is also watched where the user has handed tshim a function of it, as a hook.
+        reached = self.traces[0].reached
+        is_given = (
+            origin is Origin.STANDARD
+            and caller
+            and caller.f_trace
+            and (id(code) in reached.not_run or id(code) in reached.closures)
+        )
+        if origin is Origin.TRUSTED or code is IS_ENABLED or (origin is Origin.STANDARD and not (is_users or is_given)):
             if is_users:
                 self.uses.on_unwatched_call(frame)
             return None
