@@ -35,7 +35,7 @@ DEVICE = flags.DEFINE_string("device", "cpu", "The device to replay on.")
 WORKERS = flags.DEFINE_integer("workers", 1, "Worker processes; 0 runs in this one, which a crash then ends.", 0)
 TIMEOUT = flags.DEFINE_float("timeout", 300, "Seconds after which a worker's check counts as crashed.", 0)
 STRIDES = flags.DEFINE_bool("strides", True, "Compare the strides of results.")
-BUCKETS = flags.DEFINE_bool("buckets", False, "Force buckets on. Without --ops, only for entries that can be padded.")
+BUCKETS = flags.DEFINE_bool("buckets", False, "Force buckets on: pad every size that can be padded.")
 LOWER = flags.DEFINE_bool("lower", False, "Also lower each program for the platform of --device, and look for float64.")
 SHOW = flags.DEFINE_integer("show", 1, "Distinct failures to print for each entry.", 0)
 TRACEBACK = flags.DEFINE_bool("traceback", False, "Print the traceback of an unexpected exception.")
@@ -117,8 +117,6 @@ def _replay(run: bool = True, covering: bool = False) -> int:
     common = known.read(Path(KNOWN.value)) if KNOWN.value and not on_pytorch else {}
     own = known.read(known.path_for(options.device, Path(KNOWN.value))) if KNOWN.value and accelerated else {}
     excuses = known.merged(common, own)
-    if BUCKETS.value and not OPS.value:
-        paths = {name: path for name, path in paths.items() if schemas.can_be_padded(store.read_entry(path))}
     if covering:
         only = schemas.covering(paths.values(), excuses)
         options = dataclasses.replace(options, only=only, attribute=not on_pytorch)

@@ -24,8 +24,6 @@ ANY = "any"
 SLICE, COMMITTED = "slice", "committed"
 # The slice can afford one in this many of a topic's entries, and fewer of those that repeat others' kernels.
 _TOPIC_STEP, _DIRECT_STEP = 2, 8
-# Forced buckets pad every dimension to at least 32.
-_MOST_PADDED_DIMS = 4
 
 Item = TypeVar("Item")
 
@@ -111,8 +109,6 @@ def plan(entry: Record, options: Options) -> list[Check]:
             continue
         if options.dtypes and case["dtype"] not in (*options.dtypes, ANY):
             continue
-        if options.buckets and any(len(spec["shape"]) > _MOST_PADDED_DIMS for spec in case["inputs"]["tensors"]):
-            continue
         if case.get("twin") and options.library == "torch":
             continue
         for check in checks_of(case):
@@ -181,8 +177,6 @@ def failed_result(entry: Record, check: Check, options: Options, kind: str, deta
 
 def run_check(torch: Any, entry: Record, check: Check, options: Options) -> Result:
     with contextlib.ExitStack() as stack:
-        if options.buckets:
-            stack.enter_context(probes.forcing_buckets())
         entered = stack.enter_context(probes.watching_overloads()) if options.attribute else set()
         faults = stack.enter_context(lowering.lowering_programs(check.case)) if options.lower else []
         result = _judged(torch, entry, check, options)

@@ -52,10 +52,10 @@ def _is_outermost(frame: FrameType | None) -> bool:
 @contextlib.contextmanager
 def forcing_buckets() -> Iterator[None]:
     """Pads whatever can be padded. Plans remember their choice, so none is carried in or out."""
-    dispatch, buckets = (importlib.import_module(f"tshim._dispatch.{name}") for name in ("dispatch", "buckets"))
+    dispatch, history = map(importlib.import_module, ("tshim._dispatch.dispatch", "tshim._execute.padding.history"))
     dispatch.forget_plans()
     try:
-        with mock.patch.object(buckets, "mode", "always"):
+        with mock.patch.object(history, "mode", "always"):
             yield
     finally:
         dispatch.forget_plans()

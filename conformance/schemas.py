@@ -100,12 +100,6 @@ def covering(paths: Iterable[Path], excuses: known.Known) -> frozenset[tuple[str
     return frozenset({*listed, *(witness.check for witness in witnesses(paths, excuses).values())})
 
 
-def can_be_padded(entry: Record) -> bool:
-    """Whether a case enters an operator that has a rule for buckets."""
-    entered = (_table().get(name) for case in entry["cases"] for name in case["schemas"])
-    return any(getattr(each.definition, "pads", None) for each in entered if each is not None)
-
-
 def rows(results: Iterable[Result]) -> list[Record]:
     """A result counts for a schema that it entered among others only if none entered that schema alone.
 

@@ -11,7 +11,7 @@ from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any
 
-from conformance import checks, compare, store
+from conformance import checks, compare, probes, store
 from conformance.checks import Options, Result
 
 # The (mode, id) of the checks of an entry that need not run.
@@ -20,12 +20,13 @@ Done = Collection[tuple[str, str]]
 
 def replay_entry(torch: Any, path: Path, options: Options, done: Done = (), failures: int = 0) -> Iterator[Result]:
     entry = store.read_entry(path)
-    for check in _remaining(entry, options, done):
-        if options.max_failures and failures >= options.max_failures:
-            return
-        result = checks.run_check(torch, entry, check, options)
-        failures += bool(result.kind)
-        yield result
+    with probes.forcing_buckets() if options.buckets else contextlib.nullcontext():
+        for check in _remaining(entry, options, done):
+            if options.max_failures and failures >= options.max_failures:
+                return
+            result = checks.run_check(torch, entry, check, options)
+            failures += bool(result.kind)
+            yield result
 
 
 def _remaining(entry: store.Record, options: Options, done: Done) -> list[checks.Check]:

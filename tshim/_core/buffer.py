@@ -37,6 +37,10 @@ class Buffer:
     is_plain = False
     # The bit of the interpreter that a kernel needs in order to use it.
     brings = 0
+    # Whether it is a result of a run that is still open.
+    is_queued = False
+    # If its array is padded: the true sizes, and the room that each has.
+    padding: Any = None
     # On a mesh: JAX's sharding of the array.
     sharding: Any = None
     # The levels of `vmap` along which its values differ.
@@ -139,7 +143,7 @@ class QueuedBuffer(Buffer):
     """A result of a run of kernels that is still open. Its `value` is None while its kernel waits."""
 
     __slots__ = ()
-    is_plain = True
+    is_plain = is_queued = True
     run: Run | None
     slot: int
 

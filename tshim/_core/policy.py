@@ -12,8 +12,6 @@ class Policy:
     stream: Literal["mt19937", "philox", "threefry"]
     # Exact operators on small tensors run on NumPy.
     host_lane: bool = False
-    # Kernels whose shapes keep changing are padded to buckets.
-    pads: bool = False
     # A check on values is read with the next value, and not before its operator returns.
     defers_checks: bool = True
     # A float32 result may be worked out in float64, which accelerators do slowly or not at all.
@@ -22,7 +20,7 @@ class Policy:
     precisions: dict[str, str] | None = None
 
 
-_CPU = Policy("cpu", "mt19937", host_lane=True, pads=True, defers_checks=False, cheap_float64=True)
+_CPU = Policy("cpu", "mt19937", host_lane=True, defers_checks=False, cheap_float64=True)
 _BY_TYPE = {
     "cuda": Policy("cuda", "philox", precisions={"ieee": "highest", "tf32": "high", "bf16": "high"}),
     # A TPU multiplies in bfloat16 alone. These take six passes, three and one.

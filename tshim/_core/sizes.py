@@ -1,4 +1,4 @@
-"""Sizes and dimensions. Under `jax.export` a size may be symbolic, so ordering goes through `less`."""
+"""Sizes and dimensions. In an export or a padded kernel a size may be symbolic, so ordering goes through `less`."""
 
 from __future__ import annotations
 
@@ -49,6 +49,11 @@ def is_symbolic(size: Any) -> bool:
     return type(size) is not int and jax.export.is_symbolic_dim(size)
 
 
+def is_padded(size: Any) -> bool:
+    """Whether this is a symbol of a padded kernel, of which `less` and `equal` know the present value."""
+    return is_symbolic(size) and state.hint is not None
+
+
 def is_recorded(value: Any) -> bool:
     """Whether this is a recording's stand-in for an int, which must reach an operator as it is."""
     return isinstance(value, int) and not issubclass(type(value), int)
@@ -67,11 +72,15 @@ def as_size(value: Any) -> int:
 
 
 def less(a: int, b: int) -> bool:
-    """`a < b`, where a symbolic size counts as large. Right for choosing a layout, and for errors that are certain."""
+    """`a < b`. For a padded kernel the answer becomes a guard.
+
+    In an export a symbolic size counts as large, which is right for choosing a layout and for errors that are certain.
+    """
     try:
         return a < b
     except InconclusiveDimensionOperation:
-        pass
+        if state.hint is not None:
+            return state.hint(f"{b - a} >= 1", f"{a - b} >= 0")
     for low, high, answer in ((a, b, True), (b, a, False)):
         try:
             if high >= low:
@@ -81,6 +90,13 @@ def less(a: int, b: int) -> bool:
     if is_symbolic(a) and is_symbolic(b) and b % a == 0:
         return True  # JAX cannot order `t` and `b * t`
     return not is_symbolic(a)
+
+
+def equal(a: int, b: int) -> bool:
+    """`a == b`, where the answer is more than a shortcut. To JAX, sizes with different symbols are unequal."""
+    if a == b or state.hint is None or not (is_symbolic(a) or is_symbolic(b)):
+        return a == b
+    return state.hint(f"{a - b} == 0", f"{a - b} != 0")
 
 
 def surely_less(a: int, b: int) -> bool:

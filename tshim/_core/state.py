@@ -37,6 +37,8 @@ class _State(threading.local):
         self.recorder: Recorder | None = None
         # Inside a compiled function whose Python runs; and the count of backward passes when one last ended.
         self.compiling, self.compiled_at = False, -1
+        # The sizes that are known to change in the latest such call.
+        self.declared_sizes: set[int] = set()
         # Inside `export.export`, which runs the code eagerly while it records.
         self.exporting = False
         # Between a CUDA graph's `capture_begin` and `capture_end`.
@@ -70,11 +72,20 @@ class _State(threading.local):
         self.gate: jax.Array | None = None
         # The error of a failed check on an accelerator, which this thread's next read raises.
         self.owed_errors: list[Exception] = []
+        # While a kernel is traced with symbols for its sizes: whether a condition on them holds, or its opposite.
+        self.hint: Callable[[str, str], bool] | None = None
         # While an in-place operator runs on the host lane: the array that it may overwrite.
         self.scratch: np.ndarray[Any, Any] | None = None
         # NumPy keeps its error state in a context variable, and this is far cheaper to enter than `errstate`.
         with np.errstate(all="ignore"):
             self.quiet = contextvars.copy_context()
+
+    def is_hurried(self) -> bool:
+        """Whether this is a compiled function whose Python runs, or the backward pass that follows one."""
+        return self.compiling or (self.backward_pass is not None and self.backward_passes == self.compiled_at)
+
+    def changing_sizes(self) -> set[int] | None:
+        return self.declared_sizes if self.declared_sizes and self.is_hurried() else None
 
 
 state = _State()

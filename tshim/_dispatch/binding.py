@@ -12,16 +12,14 @@ from tshim._core.device import CPU
 from tshim._core.packages import upward
 from tshim._core.state import state
 from tshim._core.tensor import Tensor
-from tshim._dispatch import variants
+from tshim._dispatch import joins, retention, variants
 from tshim._dispatch.kernel_plans import by_parameter, call_of, kernel_plan
 from tshim._dispatch.views import ViewPlan
 from tshim._registry import results
 from tshim._registry.definitions import Composite, Generic, Kernel, View
-from tshim._registry.leaves import Applied, NumberSlot, Template, TensorSlot, map_slots, slots_in
+from tshim._registry.leaves import EVERY_TENSOR, Applied, NumberSlot, Template, TensorSlot, map_slots, slots_in
 from tshim._registry.matching import Match
 from tshim._registry.table import Entry, load_rare
-
-_PLANS_PER_SIGNATURE = 1024
 
 
 class Runnable(Protocol):
@@ -95,8 +93,7 @@ class Specialising(Binding):
         key = self.select(None, None, numbers)
         plan = self.plans.get(key)
         if plan is None:
-            if len(self.plans) >= _PLANS_PER_SIGNATURE:
-                self.plans.clear()
+            retention.add()
             plan = self.plans[key] = self._make(tensors, numbers)
         return plan
 
@@ -182,6 +179,8 @@ def bind(
     flag = getattr(entry.definition, "sparse_flag", None)
     if flag and by_parameter(entry.definition, entry, found.values)[flag]:
         return _bind_family(found, kinds.SPARSE, "sparse gradients", function_of)
+    if entry.definition is not None and entry.base in joins.NAMES and len(tensors) > joins.MOST:
+        return Direct(Applied(joins.join, (entry.base == "stack", EVERY_TENSOR, found.values[1])))
     if entry.definition is not None:
         return Specialising(found, entry, tensors, numbers)
     if origin is None:

@@ -16,15 +16,16 @@ from tshim._core.sizes import is_recorded
 from tshim._core.stack import Call, with_brought
 from tshim._core.state import ANY_INTERPRETER, state
 from tshim._core.tensor import Tensor, from_host
-from tshim._dispatch import autocast, kernel_plans, overrides, shape_history, variants
+from tshim._dispatch import autocast, kernel_plans, overrides, retention, variants
 from tshim._dispatch.binding import Binding, Redirect, bind
-from tshim._execute import errors, fusion, queue
+from tshim._execute import errors, fusion, queue, recompiles
+from tshim._execute.padding import sizing
 from tshim._registry import aten, matching
 from tshim._registry.leaves import PLAIN_TENSORS, Applied, TensorSlot, describe, flatten, map_slots
 from tshim._registry.table import BY_BASE, Entry
+from tshim._tape import placements
 
 _COMPARISONS = frozenset({"eq", "ne", "lt", "le", "gt", "ge"})
-_SIGNATURES_PER_FUNCTION = 4096
 _AUTOCAST = autocast.AUTOCAST.bit
 _functions: weakref.WeakSet[Overloads] = weakref.WeakSet()
 
@@ -45,8 +46,7 @@ class Overloads:
 
     def bind(self, key: Any, args: Sequence[Any], kwargs: dict[str, Any], interpreted: bool) -> Binding:
         _functions.add(self)
-        if max(len(self.bindings), len(self.plain)) >= _SIGNATURES_PER_FUNCTION:
-            self.forget()
+        retention.add()
         if interpreted and overrides.brought_by_classes((*args, *kwargs.values())):
             binding: Binding = Redirect(self.interpret)
         elif interpreted and state.stack:
@@ -269,15 +269,23 @@ def operator(base: str) -> Callable[..., Any]:
     return call
 
 
-def forget_plans() -> None:
-    """Start afresh, with no bindings, no plans, and no history of the shapes that kernels have met."""
-    kernel_plans.forget()
-    shape_history.forget()
-    queue.cut_all("plans are forgotten")
-    fusion.restart()
+def _forget_bindings() -> None:
     for overloads in list(_functions):
         overloads.forget()
 
 
+def forget_plans() -> None:
+    """Start afresh, with no bindings, no plans, and no history of the shapes that kernels have met."""
+    kernel_plans.forget()
+    sizing.forget()
+    placements.forget()
+    queue.cut_all("plans are forgotten")
+    fusion.restart()
+    recompiles.forget()
+    retention.reset()
+    _forget_bindings()
+
+
+retention.on_overflow += _forget_bindings, kernel_plans.forget_unsettled
 dtypes.on_default_change.append(forget_plans)
 aten._make_function = functools.partial(function, public=False)

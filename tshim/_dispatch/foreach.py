@@ -76,6 +76,9 @@ def _interfere(calls: Sequence[Call]) -> bool:
 
 
 def _worth_joining(calls: Sequence[Call], inplace: bool) -> bool:
+    for plan, tensors, numbers in calls:
+        if plan.sizing is not None and not plan.runs_on_host(tensors) and plan.sizing.decide(plan, tensors, numbers):
+            return False  # each is padded by itself
     # Once one element needs XLA, the small ones go along: on the host lane each would wait for its operands.
     if all(plan.runs_on_host(tensors) for plan, tensors, _ in calls):
         return False

@@ -18,9 +18,12 @@ from tshim._core.casting import cast
 from tshim._core.device import CPU, META, device, resolve
 from tshim._core.sizes import Shape
 from tshim._core.spec import Spec
+from tshim._core.state import state
 from tshim._core.tensor import Tensor
-from tshim._dispatch import buckets
+from tshim._dispatch import resizing, retention
 from tshim._execute import memory, overlap
+from tshim._execute.padding.families import Recipe
+from tshim._execute.padding.sizing import Sizing
 from tshim._registry import promotion, results
 from tshim._registry.definitions import Definition, Host, Kernel
 from tshim._registry.leaves import NAMESPACE, Applied, NumberSlot, Template, TensorSlot, map_slots, slots_in
@@ -31,6 +34,13 @@ from tshim._tape.plan import Plan, Saves
 _PLANS: weakref.WeakValueDictionary[Any, KernelPlan] = weakref.WeakValueDictionary()
 forget = _PLANS.clear
 _signature = functools.cache(inspect.signature)
+
+
+def forget_unsettled() -> None:
+    """Drop the plans that have no program of their own. Any other lives for as long as its program is kept."""
+    for key, plan in list(_PLANS.items()):
+        if plan.sizing is not None:
+            _PLANS.pop(key, None)
 
 
 def call_of(function: Any, arguments: dict[str, Any]) -> Applied:
@@ -60,26 +70,23 @@ def kernel_plan(entry: Entry, source: Entry, values: Sequence[Any], specs: Seque
     key = entry, place, count, Template(list(values)).key, *slots_in(list(values))
     plan = _PLANS.get(key)
     if plan is None:
+        retention.add((entry, *[spec.shape for spec in specs]))
         plan = KernelPlan(entry, source, values, specs, place, count)
-        if place is not META and place.policy.pads and (source.definition.pads or plan.exact_on_host):
-            kernel = entry, key[3], *((spec.dtype, spec.ndim) for spec in specs)
-            replan = functools.partial(_with_specs, entry, source, values, count)
-            plan.bucketing = buckets.BucketChoice(plan, kernel, replan)
+        if place is not META:
+            plan.sizing = Sizing.by(functools.partial(_recipe, entry, source, values, specs, place, count))
         plan = _PLANS.setdefault(key, plan)
     return plan
 
 
-def _with_specs(
-    entry: Entry, source: Entry, values: Sequence[Any], count: int, specs: Sequence[Spec], added: str | None
-) -> KernelPlan:
-    """The plan of the same call on other tensors. The last may be for the parameter `added`, which was None."""
-    names = source.definition.parameters(source)
-    values = [
-        TensorSlot(len(specs) - 1, specs[-1]) if added and name == added else v
-        for name, v in zip(names, values, strict=True)
-    ]
-    values = map_slots(values, lambda s: s._replace(spec=specs[s.position]) if type(s) is TensorSlot else s)
-    return kernel_plan(entry, source, values, specs, count)
+def _recipe(
+    entry: Entry, source: Entry, values: Sequence[Any], specs: Sequence[Spec], place: device, count: int
+) -> Recipe:
+    key, found = resizing.taken_apart(source, values, specs)
+
+    def make(new: Sequence[Any]) -> KernelPlan:
+        return KernelPlan(entry, source, *resizing.with_sizes(source, values, specs, new), place, count)
+
+    return Recipe((entry, place, count, key), found, make)
 
 
 def _device(definition: Kernel, options: dict[str, Any], specs: Sequence[Spec]) -> device:
@@ -101,9 +108,6 @@ def _device(definition: Kernel, options: dict[str, Any], specs: Sequence[Spec]) 
 
 
 class KernelPlan(Plan):
-    # Whether NumPy would give the same results, at any size.
-    exact_on_host = False
-
     def __init__(
         self, entry: Entry, source: Entry, values: Sequence[Any], specs: Sequence[Spec], place: device, count: int
     ) -> None:
@@ -115,7 +119,8 @@ class KernelPlan(Plan):
         arguments = by_parameter(definition, source, values)
         self.call = {name: map_slots(value, _spec_or_slot) for name, value in arguments.items()}
         self.positions = {name: value.position for name, value in arguments.items() if type(value) is TensorSlot}
-        if definition.check is not None:
+        # A call with symbols for its changing sizes has been checked at its true ones.
+        if definition.check is not None and state.hint is None:
             definition.check(self.call)
         schema = by_parameter(definition, source, source.schema.arguments)
         largest = max((spec.numel for spec in specs if type(spec.numel) is int), default=0)
@@ -203,7 +208,7 @@ class KernelPlan(Plan):
             return
         if exact is not None and not (dtype in exact and (self.call.get("dtype") or dtype) in exact):
             return
-        self.exact_on_host = True
+        self.is_exact_on_host = True
         if lane is Host.ALWAYS or largest <= memory.SMALL:
             self.host, self.queues = True, False if lane is Host.ALWAYS else None
         elif lane is Host.MOVES:

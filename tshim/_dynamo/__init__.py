@@ -4,6 +4,7 @@ import functools
 from types import ModuleType
 from typing import Any
 
+from tshim._capture.compile import dynamic as _dynamic
 from tshim._capture.compile import settings as _settings
 from tshim._compat.placeholders import declare
 from tshim._dynamo import eval_frame, exc, utils
@@ -86,11 +87,24 @@ def optimize(backend: Any = "inductor", *, nopython: bool = False, disable: bool
     return _compile(backend=backend, fullgraph=nopython, disable=disable, dynamic=dynamic)
 
 
-def mark_dynamic(t: Any, index: Any = None, **bounds: Any) -> None:
-    """A hint that cannot change results: each shape has a program of its own."""
+def mark_dynamic(t: Any, index: Any = (), *, min: Any = None, max: Any = None, **hints: Any) -> None:
+    """Have `compile` pad these dimensions of an argument from its first call on. The bounds are checked at once."""
+    dims = [index] if isinstance(index, int) else list(index)
+    for size in map(t.size, dims):
+        if (min is not None and size < min) or (max is not None and size > max):
+            raise RuntimeError(f"mark_dynamic: the size {size} is not in the range [{min}, {max}]")
+    _dynamic.mark(t, dims, _dynamic.DYNAMIC)
 
 
-maybe_mark_dynamic = mark_static = mark_dynamic
+maybe_mark_dynamic = mark_dynamic
+
+
+def mark_static(t: Any, index: Any = None) -> Any:
+    """Have `compile` trace again for each size of these dimensions of an argument, or of all. A class is returned."""
+    if isinstance(t, type):
+        return t
+    _dynamic.mark(t, range(t.ndim) if index is None else [index] if isinstance(index, int) else index, _dynamic.STATIC)
+    return None
 
 
 def mark_static_address(t: Any, guard: bool = False) -> None:

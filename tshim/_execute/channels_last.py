@@ -68,7 +68,7 @@ def _changed_parameters(name: str, params: dict[str, Any], old: Sequence[int], n
     return None
 
 
-def _bind(equation: Any, arrays: Sequence[Any], **changes: Any) -> list[Any]:
+def bind(equation: Any, arrays: Sequence[Any], **changes: Any) -> list[Any]:
     primitive = equation.primitive
     with equation.ctx.manager:
         found = primitive.bind(*arrays, **primitive.get_bind_params(equation.params | changes))
@@ -86,24 +86,24 @@ def _apply(equation: Any, values: list[_Value]) -> list[_Value]:
             return [_Value(value.array, last=True)]
         return [_Value(lax.transpose(value.array, order), light=value.light)]
     if name == "optimization_barrier":
-        arrays = _bind(equation, [value.array for value in values])
+        arrays = bind(equation, [value.array for value in values])
         return [value._replace(array=array) for value, array in zip(values, arrays, strict=True)]
     turned = any(value.last for value in values)
     if name in _CALLS and (turned or any(value.light for value in values)):
         return _run(params[_CALLS[name]], values)
     if turned and name in _REDUCTIONS:
         axes, rank = params["axes"], len(shapes[0])
-        (found,) = _bind(equation, [values[0].array], axes=tuple(sorted(_axis(axis, rank) for axis in axes)))
+        (found,) = bind(equation, [values[0].array], axes=tuple(sorted(_axis(axis, rank) for axis in axes)))
         return [_Value(found if 1 in axes else jnp.moveaxis(found, -1, 0 if 0 in axes else 1))]
     full = max(map(math.prod, shapes), default=0)
     cheap = all(v.last or v.light or not s or math.prod(s) < full for v, s in zip(values, shapes, strict=True))
     if turned and cheap and (changes := _changed_parameters(name, params, shapes[0], new)) is not None:
-        return [_Value(array, last=True) for array in _bind(equation, [v.turned() for v in values], **changes)]
+        return [_Value(array, last=True) for array in bind(equation, [v.turned() for v in values], **changes)]
     if name == "broadcast_in_dim":
         light = values[0].light or math.prod(shapes[0]) < math.prod(new)
     else:
         light = name in ELEMENTWISE and cheap and bool(new)
-    return [_Value(array, light=light) for array in _bind(equation, [value.plain() for value in values])]
+    return [_Value(array, light=light) for array in bind(equation, [value.plain() for value in values])]
 
 
 def _run(closed: Any, values: Sequence[_Value]) -> list[_Value]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
@@ -24,17 +24,22 @@ from tshim._core.state import ANY_STACK, state
 from tshim._core.storage import Storage
 from tshim._core.tensor import Tensor, access, alias, brought_by, wrap
 from tshim._core.window import Window, to_logical, to_physical, window_of
-from tshim._execute import checks, errors, fusion, memory, passing
+from tshim._execute import checks, errors, fusion, memory, passing, recompiles
 from tshim._execute.executables import tracing_for, tracing_settings
 from tshim._execute.queue import has_queued, is_deferring, submit
 from tshim._execute.steps import Step, Windows
 from tshim._ops.helpers import Check
+
+if TYPE_CHECKING:
+    from tshim._execute.padding.sizing import Sizing
 
 Compute = Callable[[Any, Sequence[Any], Sequence[Any]], Any]
 ndarray = np.ndarray
 # For so many calls a kernel may still turn out to be a passing one.
 _NEW_FOR = 72
 _PACKABLE = frozenset({int, float})
+# `write_through` for a view whose sizes keep changing. It says whether it has written.
+write_padded: Callable[[Tensor, Buffer, Spec], bool] | None = None
 
 
 def as_examples(numbers: Sequence[Any]) -> list[jax.Array]:
@@ -47,6 +52,8 @@ class Computation:
 
     # True, False, or the positions of the large operands, which must all be on the host already.
     host: bool | tuple[int, ...] = False
+    # Whether NumPy would give the same results, at any size.
+    is_exact_on_host = False
     # The position of an operand that the host lane may edit in place.
     scratch: int | None = None
     # In a trace, XLA must not see that the numbers are constants.
@@ -59,6 +66,8 @@ class Computation:
     precision: Product | None = None
     # On an accelerator, whether its writes are left out once a check has failed.
     gated = True
+    # Whether its sizes are among many, as far as that is known, and whether its operands have no padding.
+    keeps_changing, has_true_sizes = False, True
     # The structure of the results.
     tree: Any
 
@@ -69,6 +78,8 @@ class Computation:
         self.targets: tuple[int, ...] = ()
         self.single: Spec | None = None  # set when there is one contiguous result and nothing else
         self._steps: dict[tuple[Windows, bool], Step] = {}
+        # Set while it is padded, or may yet be.
+        self.sizing: Sizing | None = None
         # Whether it joins the queue, once that is settled, and whether that is all there is to a call.
         self.queues: bool | None = None
         self.only_queues, self.calls = False, 0
@@ -96,17 +107,19 @@ class Computation:
         results, updates = self.split(returned)
         leaves, tree = jax.tree.flatten(results)
         if self.outputs is None:
-            found = [(dtypes.from_numpy(leaf.dtype), tuple(leaf.shape)) for leaf in leaves]
-            specs = [spec_of(d, self.device, shape, self.strides(shape, n)) for n, (d, shape) in enumerate(found)]
             for position, value in updates.items():
                 spec = self.specs[position]
                 if (value.shape, value.dtype) != (spec.shape, spec.numpy):
                     raise RuntimeError(f"{self.name} cannot write {value.dtype}{list(value.shape)} to a {spec} tensor")
-            self.tree, self.targets = tree, tuple(updates)
-            self.outputs = (*specs, *(self.specs[position].packed() for position in updates))
-            if not updates and jax.tree_util.treedef_is_leaf(tree) and specs and specs[0].order is None:
-                self.single = specs[0]
+            self.expect(tree, [(dtypes.from_numpy(leaf.dtype), tuple(leaf.shape)) for leaf in leaves], tuple(updates))
         return [*leaves, *updates.values()]
+
+    def expect(self, tree: Any, results: Sequence[tuple[dtypes.dtype, Shape]], targets: tuple[int, ...]) -> None:
+        specs = [spec_of(d, self.device, shape, self.strides(shape, n)) for n, (d, shape) in enumerate(results)]
+        self.tree, self.targets = tree, targets
+        self.outputs = (*specs, *(self.specs[position].packed() for position in targets))
+        if not targets and jax.tree_util.treedef_is_leaf(tree) and specs and specs[0].order is None:
+            self.single = specs[0]
 
     def evaluate(self, arrays: Sequence[Any], numbers: Sequence[Any]) -> list[jax.Array]:
         """The outputs as JAX values, inside a trace."""
@@ -118,11 +131,11 @@ class Computation:
 
     def learn(self, numbers: Sequence[Any]) -> tuple[Spec, ...]:
         """The outputs' specs. Wrong shapes and dtypes are reported here, before anything is compiled or written."""
-        if self.outputs is None:
-            self._trace_shapes(numbers)
+        if self.outputs is None and (self.sizing is None or self.sizing.decide(self, (), numbers) is None):
+            self.trace_shapes(numbers)
         return self.outputs  # type: ignore[return-value]
 
-    def _trace_shapes(self, numbers: Sequence[Any]) -> None:
+    def trace_shapes(self, numbers: Sequence[Any]) -> None:
         failure = None
 
         def attempt() -> None:
@@ -154,7 +167,7 @@ class Computation:
         if is_quick and (buffers := submit(self, tensors, numbers, False)) is not None:
             return [wrap(buffers[0], self.single)] if self.single else list(map(wrap, buffers, self.outputs))  # type: ignore[arg-type]
         if numbers and not self.device.policy.cheap_float64 and complex in map(type, numbers):
-            numbers = self._narrowed(numbers)
+            numbers = self.narrowed(numbers)
         if (brought := brought_by(tensors)) or is_interpreted:
             return send("kernel", self, self._execute, tensors, numbers, donate, brought=brought)
         return self._execute(tensors, numbers, donate)
@@ -162,7 +175,10 @@ class Computation:
     def _execute(self, tensors: Sequence[Tensor], numbers: Sequence[Any], donate: bool) -> list[Tensor]:
         if self.device is META:
             return self.deliver(tensors, [None] * len(self.learn(numbers)))
-        on_host = self.host is True or (self.host and self.runs_on_host(tensors))
+        on_host = self.host is True or (self.host is not False and self.runs_on_host(tensors))
+        if (sizing := self.sizing) is not None:
+            if (found := sizing.run(self, tensors, numbers, donate, on_host)) is not None:
+                return found
         if state.resting:
             state.resting -= not on_host
         # The host lane stays out of the queue, unless it would have to cut that for an operand.
@@ -193,14 +209,14 @@ class Computation:
         if self.queues is False or fusion.mode == "off":
             return False
         self.calls += 1
-        if fusion.mode != "always":
+        if fusion.mode != "always" and state.changing_sizes() is None:
             is_first = self.calls == 1 and not (self.host and self.outputs)  # the host lane counts no calls
             passing.note(self, is_first)
             if is_first and not self.is_passing:
                 return False
         if self.sites is None:
             try:
-                self._trace_shapes(numbers)
+                self.trace_shapes(numbers)
             except Exception:
                 return False  # the call itself raises, or else only the host lane can make it
         if self.is_bookkeeping is None:
@@ -214,7 +230,7 @@ class Computation:
             self.queues, self.only_queues = joins, joins and self.host is False and not self.targets
         return joins
 
-    def _narrowed(self, numbers: Sequence[Any]) -> Sequence[Any]:
+    def narrowed(self, numbers: Sequence[Any]) -> Sequence[Any]:
         """Complex numbers in single precision, unless the call has a tensor in double. A TPU has no complex128."""
         if any(spec.dtype in (dtypes.float64, dtypes.complex128) for spec in (*self.specs, *self.learn(numbers))):
             return numbers
@@ -243,8 +259,11 @@ class Computation:
             if value is _WRITTEN:
                 tensors[position]._counter.version += 1
             else:
-                assign(tensors[position], buffer_of(value), spec)
+                self.assign(tensors[position], buffer_of(value), spec)
         return [*map(wrap, values[:count], specs), *(tensors[position] for position in self.targets)]
+
+    def assign(self, target: Tensor, buffer: Buffer, spec: Spec) -> None:
+        assign(target, buffer, spec)
 
     def call_on_host(self, arrays: Sequence[Any], numbers: Sequence[Any]) -> Any:
         try:
@@ -274,7 +293,7 @@ class Computation:
     def on_xla(self, tensors: Sequence[Tensor], numbers: Sequence[Any], donate: bool, defers: bool) -> list[Tensor]:
         """`execute` outside the queue. With `defers`, checks and writes go by the device's flag."""
         if self.outputs is None or (defers and self.sites is None):
-            self._trace_shapes(numbers)
+            self.trace_shapes(numbers)
         if self._leaves:
             counts.waits += self.device is CPU or faults.is_pending()
             faults.raise_pending()
@@ -294,6 +313,8 @@ class Computation:
 
     def step(self, windows: Windows, defers: bool) -> Step:
         key = windows, defers
+        if not self._steps and self.has_true_sizes:
+            recompiles.note(self)
         return self._steps.get(key) or self._steps.setdefault(key, Step(self, windows, defers))
 
 
@@ -338,7 +359,13 @@ def assign(target: Tensor, buffer: Buffer, spec: Spec) -> None:
             _assign(target, buffer, spec)
 
 
-def _assign(target: Tensor, buffer: Buffer, spec: Spec) -> None:
+def assign_exactly(target: Tensor, buffer: Buffer, spec: Spec) -> None:
+    """`assign` for a plain tensor that is part of a padded call, and so is not padded again."""
+    with writing.lock:
+        _assign(target, buffer, spec, may_pad=False)
+
+
+def _assign(target: Tensor, buffer: Buffer, spec: Spec, may_pad: bool = True) -> None:
     storage, own, pinned = target._storage, target._spec, target._storage.buffer.pinned
     if spec.device is META:
         pass
@@ -349,7 +376,8 @@ def _assign(target: Tensor, buffer: Buffer, spec: Spec) -> None:
         values = np.conj(values) if own.conj else values
         target._over(storage.writable_host())[...] = -values if own.neg else values
     else:
-        write_through(target, buffer, spec)
+        if not (may_pad and write_padded is not None and write_padded(target, buffer, spec)):
+            write_through(target, buffer, spec)
         return
     target._counter.version += 1
 

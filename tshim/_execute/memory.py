@@ -20,6 +20,7 @@ from tshim._core.storage import Storage
 from tshim._core.tensor import Tensor, wrap
 from tshim._core.window import Window, to_logical, to_physical, window_of
 from tshim._execute.executables import Executable, jax_placement
+from tshim._execute.padding.buffers import unpad
 
 # Up to this many elements, NumPy is done sooner than XLA can be called.
 SMALL = 1 << 15
@@ -32,6 +33,8 @@ def operand(tensor: Tensor, counted: bool = True) -> tuple[Buffer, Window | None
     If `counted`, this is a read that may move a host array to XLA.
     """
     storage, spec = tensor._storage, tensor._spec
+    if storage.buffer.padding:
+        unpad(storage)
     if counted and storage.buffer.on_host:
         if spec.dtype is not storage.spec.dtype and spec is spec.packed():
             relabel(storage, spec)

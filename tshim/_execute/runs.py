@@ -46,9 +46,10 @@ class Run:
     def __init__(self, first: Computation, passing: bool, mesh: tuple[Any, ...] | None) -> None:
         self.first, self.device, self.mesh = first, first.device, mesh
         self.settings = numerics.current[:-1]
-        self.prefix: Prefix | None = fusion.root((self.device, mesh, self.settings), passing)
+        at_once = passing or state.changing_sizes() is not None
+        self.prefix: Prefix | None = fusion.root((self.device, mesh, self.settings), at_once)
         self.end, self.defers = self.prefix, True
-        self.is_hurried = state.compiling or (bool(state.backward_pass) and state.backward_passes == state.compiled_at)
+        self.is_hurried = state.is_hurried()
         self.shortest, self.longest = (_MOST_PASSING,) * 2 if passing else (SHORTEST_LOOP, MOST_KERNELS)
         # For passing kernels: the run, perhaps still open, whose results they read.
         self.after: Run | None = None

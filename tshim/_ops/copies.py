@@ -10,17 +10,17 @@ from tshim._core.device import resolve
 from tshim._core.sizes import Shape, broadcast, wrap_dim
 from tshim._core.tensor import Tensor
 from tshim._ops.helpers import Array, Scalar, editable
-from tshim._registry import Host, Promote, aten, composite, kernel, layouts, padding
+from tshim._registry import Host, Promote, aten, composite, kernel, layouts
 
 _COPIES: dict[str, Any] = {"host": Host.MOVES, "layout": layouts.like_first, "saves": ()}
 
 
-@kernel("clone", **_COPIES, pads=padding.elementwise)
+@kernel("clone", **_COPIES)
 def clone(a: Array, /) -> Array:
     return a
 
 
-@kernel("_to_copy", **_COPIES, pads=padding.elementwise)
+@kernel("_to_copy", **_COPIES)
 def converted(a: Array, /, dtype: Any) -> Array:
     return a if dtype is None else cast(a, dtype)
 

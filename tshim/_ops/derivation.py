@@ -13,7 +13,7 @@ from tshim._core import dtypes
 from tshim._core.casting import cast
 from tshim._core.sizes import Shape
 from tshim._core.state import state
-from tshim._ops.helpers import Array
+from tshim._ops.helpers import Array, conformed
 from tshim._registry import kernel, layouts, table
 from tshim._registry.definitions import PRIVATE
 from tshim._registry.schema import REQUIRED
@@ -49,6 +49,7 @@ def pull_back(function: Callable[..., Any], primals: Sequence[Any], grad: Any, m
     def cotangent(result: Array, given: Array | None) -> Array:
         if given is None:
             return jnp.zeros_like(result)
+        given = conformed(given, result.shape)
         if given.shape != result.shape and not given.size == result.size == 1:
             raise RuntimeError(f"Expected grad_output to have size {list(result.shape)}, but got {list(given.shape)}")
         return cast(given, result.dtype).reshape(result.shape).conj()

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple, TypeAlias
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from tshim._core.casting import on_host
-from tshim._core.sizes import wrap_dims
+from tshim._core.sizes import equal, wrap_dims
 from tshim._core.state import state
 
 # A JAX value, or a NumPy array on the host lane.
@@ -63,6 +64,29 @@ def editable(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
 def index_dtype(xp: Any = jnp) -> np.dtype[Any]:
     """int64, or int32 inside a user's 32-bit transform."""
     return np.dtype(np.int64) if xp is np else jax.dtypes.canonicalize_dtype(np.int64)
+
+
+def conformed(x: Array, shape: Sequence[int]) -> Array:
+    """In a padded kernel: `x` with this shape, if its own is the same in other symbols. Otherwise `x` as it is."""
+    if state.hint is None or x.shape == tuple(shape) or x.ndim != len(shape) or not all(map(equal, x.shape, shape)):
+        return x
+    return lax.pad(x, jnp.zeros((), x.dtype), [(0, new - old, 0) for old, new in zip(x.shape, shape, strict=True)])
+
+
+def in_whole_chunks(x: Array, axis: int, rows: int) -> Array:
+    """`x` with this axis filled up to a multiple of `rows`, and split: the chunks first, and the rows in its place."""
+    axis, chunks = axis % x.ndim, (x.shape[axis] + rows - 1) // rows
+    widths = [(0, chunks * rows - size if n == axis else 0, 0) for n, size in enumerate(x.shape)]
+    x = lax.pad(x, jnp.zeros((), x.dtype), widths)
+    return jnp.moveaxis(x.reshape(*x.shape[:axis], chunks, rows, *x.shape[axis + 1 :]), axis, 0)
+
+
+def from_whole_chunks(chunks: Array, axis: int, length: int) -> Array:
+    """Undoes `in_whole_chunks`."""
+    axis %= chunks.ndim - 1
+    x = lax.collapse(jnp.moveaxis(chunks, 0, axis), axis, axis + 2)
+    widths = [(0, length - size if n == axis else 0, 0) for n, size in enumerate(x.shape)]
+    return lax.pad(x, jnp.zeros((), x.dtype), widths)
 
 
 def is_constant(value: Scalar, constant: Any) -> bool:

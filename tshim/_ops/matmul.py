@@ -4,15 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
-from jax import lax
 
 from tshim._core import dtypes
 from tshim._core.casting import cast
 from tshim._core.sizes import Shape, broadcast, expands_to
 from tshim._core.tensor import Tensor
 from tshim._ops.helpers import Array, Scalar, is_constant
-from tshim._ops.multiplying import accumulated, multiplied, on_cpu, plus_bias, takes_bias
-from tshim._registry import Promote, aten, composite, kernel, padding
+from tshim._ops.multiplying import accumulated, as_rows, multiplied, on_cpu, plus_bias, takes_bias
+from tshim._registry import Promote, aten, composite, kernel
 
 _PRODUCT: dict[str, Any] = {"promote": Promote.SAME, "accepts": dtypes.NUMBERS, "precision": "matmul"}
 
@@ -42,7 +41,7 @@ def _ranked(name: str, a: Array, b: Array, *ranks: int, call: Any = None, rounde
     return _times(a, b, _by_columns(call), rounded)
 
 
-@kernel("mm.default", **_PRODUCT, pads=padding.product)
+@kernel("mm.default", **_PRODUCT)
 def mm(a: Array, b: Array, /, *, call: Any = None) -> Array:
     return _ranked("mm", a, b, 2, 2, call=call)
 
@@ -57,7 +56,7 @@ def dot(a: Array, b: Array, /) -> Array:
     return _ranked("dot", a, b, 1, 1)
 
 
-@kernel("bmm.default", **_PRODUCT, pads=padding.product)
+@kernel("bmm.default", **_PRODUCT)
 def bmm(a: Array, b: Array, /) -> Array:
     if a.shape[:1] != b.shape[:1]:
         raise RuntimeError(f"bmm expects equal batch sizes, but got the shapes {list(a.shape)} and {list(b.shape)}")
@@ -69,7 +68,7 @@ def _matmul_node(call: dict[str, Any]) -> str:
     return names.get((call["a"].ndim, call["b"].ndim), "UnsafeViewBackward0")
 
 
-@kernel("matmul", "linalg_matmul", **_PRODUCT, pads=padding.product, node=_matmul_node, saves=["a", "b"])
+@kernel("matmul", "linalg_matmul", **_PRODUCT, node=_matmul_node, saves=["a", "b"])
 def matmul(a: Array, b: Array, /, *, call: Any = None) -> Array:
     if not a.ndim or not b.ndim:
         raise RuntimeError(f"both arguments to matmul need to be at least 1D, but they are {a.ndim}D and {b.ndim}D")
@@ -78,11 +77,7 @@ def matmul(a: Array, b: Array, /, *, call: Any = None) -> Array:
     return _times(a, b, _by_columns(call), rounded=True)
 
 
-def _addmm_rows(call: dict[str, Any]) -> padding.Axes | None:
-    return padding.Axes({"a": ["row", None]}, ["row", None]) if call["base"].ndim < 2 else None
-
-
-@kernel("addmm.default", **_PRODUCT, pads=_addmm_rows, special={"beta": (0, 1), "alpha": (1,)})
+@kernel("addmm.default", **_PRODUCT, special={"beta": (0, 1), "alpha": (1,)})
 def addmm(base: Array, a: Array, b: Array, /, beta: Scalar, alpha: Scalar, *, call: Any = None) -> Array:
     if takes_bias(a) and b.ndim == 2 and base.shape == b.shape[1:] and is_constant(alpha, 1) and is_constant(beta, 1):
         return plus_bias(_ranked("addmm", a, b, 2, 2), base)
@@ -122,17 +117,13 @@ def _linear_node(call: dict[str, Any]) -> str:
     return plain if call["bias"] is None else biased
 
 
-def _linear_rows(call: dict[str, Any]) -> padding.Axes | None:
-    return padding.rows(call) if call["weight"].ndim == 2 and (call["bias"] is None or call["bias"].ndim < 2) else None
-
-
-@kernel("linear", **_PRODUCT, pads=_linear_rows, node=_linear_node, saves=["x", "weight"])
+@kernel("linear", **_PRODUCT, node=_linear_node, saves=["x", "weight"])
 def linear(x: Array, /, weight: Array, bias: Array | None, *, call: Any = None) -> Array:
     if not x.ndim or weight.ndim not in (1, 2):
         raise RuntimeError(
             f"linear needs an input of at least 1D and a 1D or 2D weight, not {x.ndim}D and {weight.ndim}D"
         )
-    rows = lax.collapse(x[None], 0, x.ndim)
+    rows = as_rows(x)
     _check_inner(rows.shape, weight.shape[::-1])
     if bias is not None and takes_bias(x) and weight.ndim == 2 and bias.shape == weight.shape[:1]:
         return plus_bias(multiplied(jnp.matmul, rows, weight.T), bias).reshape(*x.shape[:-1], weight.shape[0])

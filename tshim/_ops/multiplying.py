@@ -10,6 +10,7 @@ from jax import lax
 
 from tshim._core.backends import SIMULATED
 from tshim._core.device import target
+from tshim._core.sizes import is_padded
 from tshim._core.spec import Spec
 from tshim._ops.helpers import Array
 
@@ -24,6 +25,11 @@ def is_half(x: Array) -> bool:
 def on_cpu() -> bool:
     """Whether the kernel is traced for the CPU, which multiplies nothing narrower than float32."""
     return target().policy.platform == "cpu"
+
+
+def as_rows(x: Array) -> Array:
+    """`x` as a matrix, for a product over its last axis. Padded axes stay apart, since merging them is a copy."""
+    return x if x.ndim > 2 and any(map(is_padded, x.shape)) else lax.collapse(x[None], 0, x.ndim)
 
 
 def widens(call: dict[str, Any]) -> bool:

@@ -21,7 +21,7 @@ from typing import Any, TypeVar
 
 from tshim._core.dtypes import dtype
 from tshim._core.numerics import Product
-from tshim._registry import layouts, padding, table
+from tshim._registry import layouts, table
 from tshim._registry.promotion import Promote
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -97,8 +97,6 @@ class Kernel(Definition):
     # The tensors must broadcast together.
     broadcasts: bool = False
     layout: layouts.Layout = layouts.contiguous
-    # How the operands may be padded, so that calls with ever-new shapes share a few programs.
-    pads: padding.Padding | None = None
     host: Host | None = None
     # The dtypes of the operands for which the host lane is exact, if not all.
     host_dtypes: Collection[dtype] | None = None
@@ -191,7 +189,7 @@ def kernel(*names: str, **options: Any) -> Callable[[F], F]:
 def pointwise(*names: str, **options: Any) -> Callable[[F], F]:
     """A `kernel` whose operands broadcast, promote and set the result's strides, and which computes in `opmath`."""
     usual = {"promote": Promote.COMMON, "opmath": True, "broadcasts": True, "layout": layouts.elementwise}
-    return _defining(Kernel, names, {**usual, "pads": padding.elementwise, **options})
+    return _defining(Kernel, names, usual | options)
 
 
 def view(*names: str, **options: Any) -> Callable[[F], F]:

@@ -109,7 +109,9 @@ class Applied(NamedTuple):
     keywords: tuple[tuple[str, Any], ...] = ()
 
 
+# In a template: `xp`, and the list of all the call's tensors.
 NAMESPACE: Any = object()
+EVERY_TENSOR: Any = object()
 
 
 class Template:
@@ -132,8 +134,8 @@ class Template:
         if cls is list or cls is tuple:
             items = "".join(f"{self._source(item)}, " for item in tree)
             return f"[{items}]" if cls is list else f"({items})"
-        if tree is NAMESPACE:
-            return "xp"
+        if tree is NAMESPACE or tree is EVERY_TENSOR:
+            return "xp" if tree is NAMESPACE else "t"
         self._constants.append(tree)
         return f"k{len(self._constants) - 1}"
 

@@ -10,7 +10,7 @@ from tshim._core import writing
 from tshim._core.stack import send
 from tshim._core.state import ANY_STACK, state
 from tshim._core.tensor import Tensor, brought_by
-from tshim._execute import memory
+from tshim._execute import memory, queue
 from tshim._registry import aten
 from tshim._tape import anomaly, batches
 from tshim._tape.node import AccumulateGrad, Edge, Grads, Node, next_sequence
@@ -88,6 +88,10 @@ def run(
                         heapq.heappush(ready, (-after.sequence, next_sequence(), after))
 
     outer = state.grad_enabled, state.backward_pass
+    # The pass that follows a compiled function with changing sizes is one run, which is fused at first sight.
+    is_alone = bool(state.declared_sizes) and state.compiled_at == state.backward_passes and not state.is_hurried()
+    if is_alone:
+        queue.cut("a backward pass begins")
     nested = bool(boundary) and state.backward_pass is not None
     try:
         state.grad_enabled = create_graph
@@ -98,6 +102,8 @@ def run(
             callback()
     finally:
         state.grad_enabled, state.backward_pass = outer
+    if is_alone:
+        queue.cut("a backward pass ends")
     if outer[1] is None:
         state.backward_passes, state.runs_since_backward = state.backward_passes + 1, 0
     return captured

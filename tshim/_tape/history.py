@@ -17,7 +17,7 @@ from tshim._core.state import ANY_STACK, is_transforming, state
 from tshim._core.tensor import Tensor, alias, stand_in, wrap
 from tshim._core.window import Window, to_logical, to_physical, window_of
 from tshim._registry import aten
-from tshim._tape import duals
+from tshim._tape import duals, placements
 from tshim._tape import plan as plans
 from tshim._tape.node import DEAD_END, AccumulateGrad, Edge, Grads, Node, named, next_sequence
 
@@ -108,6 +108,10 @@ def _move(tensor: Tensor, edge: Edge) -> None:
 
 def _placed(make: Callable[[Window, Window], plans.Plan], base: Tensor, view: Tensor) -> tuple[plans.Plan, list[int]]:
     held = base._storage.spec
+    if base._spec is held and (
+        found := placements.padded_plan(held, view._spec, view._offset, make is _updater, [base])
+    ):
+        return found
     held = spec_of(base._spec.dtype, held.device, (held.numel * held.dtype.itemsize // base._spec.dtype.itemsize,))
     outer, inner = (window_of(held, tensor._spec).at(tensor._offset) for tensor in (base, view))
     return make(outer, inner), [base._offset, view._offset]
@@ -119,18 +123,12 @@ def _as_storage(outer: Window, base: jax.Array, offset: Any) -> jax.Array:
     return outer.write(jnp.zeros(outer.held.shape, base.dtype), base, offset)
 
 
-def _linear(name: str, compute: Callable[..., Any], *specs: Spec) -> plans.Plan:
-    plan = plans.Plan(name, compute, specs, specs[0].device)
-    plan.linear, plan.node_name = True, name
-    return plan
-
-
 @functools.lru_cache(maxsize=4096)
 def _reader(outer: Window, inner: Window) -> plans.Plan:
     def read(xp: Any, arrays: Sequence[jax.Array], offsets: Sequence[Any]) -> jax.Array:
         return inner.read(_as_storage(outer, arrays[0], offsets[0]), offsets[1] if inner.movable else 0)
 
-    return _linear("AsStridedBackward0", read, outer.spec)
+    return plans.linear("AsStridedBackward0", read, outer.spec)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -139,7 +137,7 @@ def _updater(outer: Window, inner: Window) -> plans.Plan:
         data = inner.write(_as_storage(outer, arrays[0], offsets[0]), arrays[1], offsets[1] if inner.movable else 0)
         return to_logical(data, outer.spec) if outer.whole else outer.read(data, offsets[0])
 
-    return _linear("CopySlices", update, outer.spec, inner.spec)
+    return plans.linear("CopySlices", update, outer.spec, inner.spec)
 
 
 def strided_edge(parent: Tensor, view: Tensor) -> Edge:
@@ -180,7 +178,9 @@ class ViewNode(Node):
             whole = wrap(np.zeros(parent.shape, parent.numpy), held)
             alias(whole, inner, self.relative.offset).copy_(grad)
             return [whole]
-        return _reader(window_of(held, held), window).node(self.edges, [0, self.relative.offset]).apply(grads, needed)
+        found = placements.padded_plan(held, inner, self.relative.offset, False, [grad])
+        plan, numbers = found or (_reader(window_of(held, held), window), [0, self.relative.offset])
+        return plan.node(self.edges, numbers).apply(grads, needed)
 
     def _scatters_on_host(self, inner: Spec, window: Window) -> bool:
         """Whether backward only copies the gradient into zeros, which then needs no kernel."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ from jax.interpreters.partial_eval import dce_jaxpr
 from numpy import ndarray
 
 from tshim._core import dtypes
-from tshim._core.buffer import HostBuffer, QueuedBuffer
+from tshim._core.buffer import HostBuffer
 from tshim._core.device import device
 from tshim._core.sizes import Shape
 from tshim._core.spec import Spec
@@ -23,6 +24,8 @@ from tshim._core.tensor import Tensor, wrap
 from tshim._execute import checks, memory
 from tshim._execute.computation import Computation, Compute, as_examples, owned
 from tshim._execute.executables import tracing_for, tracing_settings
+from tshim._execute.padding.families import Choice
+from tshim._execute.padding.sizing import Sizing
 from tshim._execute.queue import submit
 from tshim._tape import anomaly, duals, history
 from tshim._tape.node import Edge, Grads, Node, named, next_sequence, version_of
@@ -57,20 +60,16 @@ class Plan(Computation):
     recomputes = False
     # Takes the call's tensors and numbers, checks them, and gives the numbers that `compute` reads.
     prepare: Callable[[Sequence[Tensor], Sequence[Any]], Sequence[Any]] | None = None
-    # Takes the calls until it is clear that these sizes deserve a program of their own.
-    bucketing: Callable[[Sequence[Tensor], Sequence[Any]], Any] | None = None
 
     def __init__(self, name: str, compute: Compute, specs: Sequence[Spec], place: device) -> None:
         super().__init__(name, compute, specs, place)
         # By which operands want a gradient: the node's class, the operands that it reads, and the outputs' specs.
         self._nodes: dict[tuple[bool, ...], tuple[type[PlanNode], tuple[int, ...], tuple[Spec, ...]]] = {}
         self._gradable: tuple[int, ...] | None = None
-        self.prepare = self.bucketing = None  # on the instance, where Python finds them fastest
+        self.prepare = None  # on the instance, where Python finds it fastest
 
-    def run(self, tensors: Sequence[Tensor], numbers: Sequence[Any], exact: bool = False) -> Any:
-        """The operator's result. With `exact` it is computed at these very sizes, and never padded."""
-        if self.bucketing is not None and not exact:
-            return self.bucketing(tensors, numbers)
+    def run(self, tensors: Sequence[Tensor], numbers: Sequence[Any]) -> Any:
+        """The operator's result."""
         if self.prepare is not None:
             numbers = self.prepare(tensors, numbers)
         if ANY_STACK and ("plan" in (stack := state.stack) or "kernel" in stack):
@@ -90,7 +89,7 @@ class Plan(Computation):
                 buffer, held = tensor._storage.buffer, tensor._storage.spec
                 if tensor._spec is held and buffer.on_host and held.order is None:
                     arrays.append(buffer.array)
-                elif buffer.is_plain and type(buffer) is not QueuedBuffer:
+                elif buffer.is_plain and not buffer.is_queued:
                     arrays.append(tensor._host())
                 else:
                     break
@@ -163,6 +162,8 @@ class Plan(Computation):
             edges.append(tensor._edge if tensor._view is None else history.edge_of(tensor))
         for position in self.constant:
             edges[position] = None
+        if self._gradable is None and self.sizing is not None and any(edges):
+            self.sizing.decide(self, tensors, numbers)
         if not any(edges) or not (gradable := self._gradable or self.gradable(numbers)):
             return self.execute(tensors, numbers)
         overwritten = []
@@ -201,7 +202,7 @@ class Plan(Computation):
     def node(self, edges: Sequence[Edge | None], numbers: Sequence[Any]) -> PlanNode:
         wanted = tuple(map(bool, edges))
         if (found := self._nodes.get(wanted)) is None:
-            reads = () if self.linear else self._find_reads(wanted, numbers)
+            reads = () if self.linear else self._reads(wanted, numbers)
             found = self._nodes[wanted] = named(PlanNode, self.node_name), reads, self.learn(numbers)
         node = found[0]()
         node.plan, node.edges, node.numbers, node.reads, node.outputs = self, edges, numbers, found[1], found[2]
@@ -220,6 +221,16 @@ class Plan(Computation):
         # PyTorch's complex gradients are the conjugates of JAX's.
         (grads,) = pull({n: cotangent.conj() for n, cotangent in cotangents.items()})
         return [grad.conj() for grad in grads.values()]
+
+    def _reads(self, wanted: tuple[bool, ...], numbers: Sequence[Any]) -> tuple[int, ...]:
+        """The operands that the backward pass reads. For changing sizes that is found once, with symbols."""
+        generic: Any = self.sizing and self.sizing.decide(self, (), numbers)
+        if generic is None:
+            return self._find_reads(wanted, numbers)
+        if wanted not in generic.derived:
+            with generic.symbols.hinted(generic.hints):
+                generic.derived[wanted] = generic.computation._find_reads(wanted, numbers)
+        return generic.derived[wanted]  # type: ignore[no-any-return]
 
     def _find_reads(self, wanted: tuple[bool, ...], numbers: Sequence[Any]) -> tuple[int, ...]:
         def backward(known: dict[int, jax.Array], cotangents: dict[int, jax.Array]) -> list[jax.Array]:
@@ -256,8 +267,28 @@ class Plan(Computation):
             plan.like = [spec for spec, flag in zip(self.specs, wanted, strict=True) if flag]
             plan.moves = any(spec.device is not self.device for spec in plan.like)
             plan.node_name = self.node_name.rstrip("0123456789") + "Backward0"
+            if self.sizing is not None:
+                plan.sizing = Sizing(functools.partial(self._choose_derivative, key[:-1]))
             plan = self.derived.setdefault(key, plan)  # only now that it is complete may another thread find it
         return plan
+
+    def _choose_derivative(self, key: Any, suspects: Any, numbers: Sequence[Any], check: Any) -> Choice | None:
+        """A derivative is padded as its plan is."""
+        wanted, given, reads = key
+
+        def make(own: Plan) -> Plan:
+            specs = *(own.learn(numbers)[n] for n in given), *(own.specs[n] for n in reads)
+            return own.derivative(wanted, given, reads, specs)
+
+        if (sizing := self.sizing) is None or (generic := sizing.decide(self, (), numbers)) is None:
+            return Choice(None) if self.keeps_changing else None
+        return Choice(generic.derive(key, make, sizing.values, numbers), sizing.values)
+
+
+def linear(name: str, compute: Compute, *specs: Spec) -> Plan:
+    plan = Plan(name, compute, specs, specs[0].device)
+    plan.linear, plan.node_name = True, name
+    return plan
 
 
 class _Derivative(Plan):

@@ -2,7 +2,6 @@
 
 import tshim._dispatch.dispatch  # noqa: F401  (which makes `aten` callable)
 from tshim._tensor import (
-    bags,
     callbacks,
     conversion,
     dlpack,

@@ -79,8 +79,9 @@ def compile(
     A call is one XLA program where guards cover all that its Python does. Otherwise the Python runs on every call, and
     its operators are fused; with `fullgraph`, a graph break raises instead. On a GPU, `mode="max-autotune"` has XLA
     search for the fastest kernel of each product, which can take minutes. A callable `backend` is given an fx graph.
-    The other modes and options tune PyTorch's compilers, and cannot change results. Each compiled function counts its
-    own traces, whatever `isolate_recompiles` says.
+    Sizes that have changed are padded, so that many shapes share a program: with `dynamic=True` from the first call,
+    and with `dynamic=False` never. The other modes and options tune PyTorch's compilers, and cannot change results.
+    Each compiled function counts its own traces, whatever `isolate_recompiles` says.
     """
     if mode not in _MODES:
         raise RuntimeError(f"Unrecognized mode={mode}, should be one of: {', '.join(map(str, _MODES[1:]))}")
@@ -90,7 +91,7 @@ def compile(
         raise NotImplementedError("compile's shapes_spec is not implemented in tshim")
     autotune = (mode or "").startswith("max-autotune") or any(map((options or {}).get, _AUTOTUNE_OPTIONS))
     maker = _backends.program_maker(_backend if backend is None else backend, mode=mode, options=options)
-    chosen = Options(fullgraph, autotune, recompile_limit, maker, name)
+    chosen = Options(fullgraph, autotune, recompile_limit, maker, name, dynamic)
 
     def wrap(model: Callable[..., Any]) -> Any:
         if not callable(model):

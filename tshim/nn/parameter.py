@@ -6,6 +6,7 @@ from typing import Any
 import tshim
 from tshim._core.tensor import Tensor
 from tshim._dispatch.overrides import disabled, switched_off
+from tshim._execute.padding.history import note_widths
 from tshim._registry.leaves import PLAIN_TENSORS
 from tshim._utils import reduce_parameter
 
@@ -20,10 +21,12 @@ class Parameter(Tensor):
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Any:
         if data is not None and not isinstance(data, Tensor):
             raise TypeError(f"a Parameter is made from a Tensor, not {type(data).__name__}")
-        return Tensor._make_subclass(cls, Tensor() if data is None else data, requires_grad)
+        return note_widths(Tensor._make_subclass(cls, Tensor() if data is None else data, requires_grad))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
-        twin = memo[id(self)] = Tensor._make_subclass(type(self), self.detach().clone(), self.requires_grad)
+        twin = memo[id(self)] = note_widths(
+            Tensor._make_subclass(type(self), self.detach().clone(), self.requires_grad)
+        )
         vars(twin).update(copy.deepcopy(vars(self), memo))
         return twin
 
@@ -69,6 +72,7 @@ class UninitializedTensorMixin:
         device, dtype = self.device if device is None else device, self.dtype if dtype is None else dtype
         self.__class__ = self.cls_to_become
         self.data = tshim.empty(shape, device=device, dtype=dtype)
+        note_widths(self)
 
     @property
     def shape(self) -> Any:

@@ -6,11 +6,12 @@ import contextlib
 import sys
 import traceback
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tshim._capture.compile import changes, settings
 from tshim._capture.compile.calls import Arguments, GuardedState, Invocation
+from tshim._capture.compile.dynamic import ArgumentSizes
 from tshim._capture.compile.program import REJECTED, STALE, CompiledTrace
 from tshim._capture.tracing import modes
 from tshim._capture.tracing.effects import NotYet
@@ -36,6 +37,7 @@ class Options(NamedTuple):
     # Takes the place of `CompiledTrace`, for a backend of the user's.
     make_program: Callable[..., CompiledTrace] = CompiledTrace
     name: str | None = None
+    dynamic: bool | None = None
 
 
 class _Cases:
@@ -60,16 +62,23 @@ class Obstacle(Exception):
 
 
 @contextlib.contextmanager
-def running_python(is_compiled: bool = True) -> Iterator[None]:
-    """The kernels of this block are fused as soon as they repeat, and so are those of the next backward pass."""
+def running_python(is_compiled: bool = True, changing: Collection[int] = ()) -> Iterator[None]:
+    """The kernels of this block are fused as soon as they repeat, and so are those of the next backward pass.
+
+    If some sizes are `changing`, those are padded, and the kernels are fused at first sight.
+    """
     outer = state.compiling
     if is_compiled and not outer:
         queue.cut("a compiled function is called")
+        state.declared_sizes = set()
     try:
         state.compiling = is_compiled
+        state.declared_sizes.update(changing)
         yield
     finally:
         state.compiling, state.compiled_at = outer, state.backward_passes
+    if changing and not outer:
+        queue.cut("a compiled function returns")
 
 
 class Compiled:
@@ -91,6 +100,10 @@ class Compiled:
         self._facts: changes.Facts = {}
         self._facts_of = _Cases(Scope(), False)
         self._warned: set[str] = set()
+        # A backend of the user's is given a graph for each shape.
+        is_dynamic = self.options.dynamic is not False and self.options.make_program is CompiledTrace
+        self._sizes = ArgumentSizes(bool(self.options.dynamic)) if is_dynamic else None
+        self._has_padded = False
 
     def __call__(self, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         watched = is_watched(brought_by_classes((*args, *kwargs.values())))
@@ -104,8 +117,9 @@ class Compiled:
         if found is None and settings.stance == "eager_on_recompile":
             return function(*args, **kwargs)
         obstacle = None
+        changing = self._sizes.changing(arguments.given) if found is None and self._sizes is not None else ()
         try:
-            program, call = found or self._add_case(arguments)
+            program, call = found or (self._pad(arguments) if changing else self._add_case(arguments))
         except Obstacle as error:
             obstacle = error
         if obstacle is not None:
@@ -119,8 +133,20 @@ class Compiled:
             if result is not REJECTED:
                 return result
         # After a failed check on values, this raises the error that it stands for, from the line that has it.
-        with running_python():
+        with running_python(changing=changing):
             return function(*args, **kwargs)
+
+    def _pad(self, arguments: Arguments) -> tuple[None, None]:
+        """A call whose sizes change gets no program. The first such call counts as a new trace for the settings."""
+        if not self._has_padded:
+            cause = self._cause_of_trace(arguments)
+            if self.options.fullgraph and not self.traces:
+                with WATCHING:
+                    self.compile(arguments)[0].prepared.undo()  # only to see that it is one graph
+                    self.cases, self.states = [], []
+            self.history.append(f"its Python runs, fused and with the sizes that change padded, because {cause}")
+            self._has_padded = True
+        return None, None
 
     def _find(self, arguments: Arguments) -> tuple[CompiledTrace | None, Invocation] | None:
         """The program, or None if calls like this one run their Python. Nothing if there has been no such call."""
@@ -184,12 +210,18 @@ class Compiled:
                 return None, None
             return program, call
 
-    def _may_trace(self, arguments: Arguments) -> bool:
+    def _cause_of_trace(self, arguments: Arguments) -> str:
         cause = "it has no program yet"
         if self._facts:
             cause = changes.difference(self._facts, changes.facts_of(self._walk(self._facts_of, arguments)))
         if settings.stance == "fail_on_recompile" or (self._facts and settings.config.error_on_recompile):
             raise settings.RecompileError(f"Detected recompile of {self.name}, which the settings forbid: {cause}")
+        if self._facts and max(self.traces, self.failures) < self._limit():
+            settings.LOGS["recompiles"].debug(f"Recompiling {self.name}, because {cause}")
+        return cause
+
+    def _may_trace(self, arguments: Arguments) -> bool:
+        cause = self._cause_of_trace(arguments)
         if max(self.traces, self.failures) >= (limit := self._limit()):
             problem = f"{self.name} keeps being traced again, and has hit the recompile_limit of {limit}: {cause}"
             if settings.config.fail_on_recompile_limit_hit:
@@ -198,8 +230,6 @@ class Compiled:
             self._warn("limit", f"{problem}. New cases run their Python on every call, and are fused.")
             return False
         self.history.append(f"traced, because {cause}")
-        if self._facts:
-            settings.LOGS["recompiles"].debug(f"Recompiling {self.name}, because {cause}")
         return True
 
     def _fall_back(self, obstacle: Obstacle, arguments: Arguments) -> Any:

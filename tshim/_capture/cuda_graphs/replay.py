@@ -55,7 +55,7 @@ class Replay:
         self._inputs = list(map(_over, recording.inputs.values()))
         # The slots that someone may read. The first replay settles them, when the capture's temporaries are gone.
         self._kept: list[int] | None = None
-        self._compiled = Compiled("a CUDA graph", None, Options())
+        self._compiled = Compiled("a CUDA graph", None, Options(dynamic=False))
         self._compiled.quiet = True
 
     def run(self) -> None:

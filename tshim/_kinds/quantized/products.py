@@ -8,7 +8,7 @@ from jax import lax
 
 from tshim._kinds.quantized.rounding import choose_for, converted, single, to_integers
 from tshim._ops.helpers import Array, Scalar, divide
-from tshim._registry import kernel, padding
+from tshim._registry import kernel
 
 # float32 holds every sum of this many products of two int8.
 _EXACT_TERMS = 1024
@@ -61,18 +61,10 @@ def dynamic_affine(
     return _to_floats(accumulate(values, zero_point, weight, offsets, sums), single(scale) * scales, bias)
 
 
-def _rows(call: dict[str, Any]) -> padding.Axes:
-    """Rows of zeros leave a dynamic range as it is, since that always includes zero."""
-    labels = padding.trailing(call["x"].ndim, None)
-    return padding.Axes({"x": labels}, labels)
-
-
 _WEIGHTS = "Tensor weight, Tensor? bias, Tensor? scales, Tensor? offsets, Tensor? sums"
 
 
-@kernel(
-    f"_dynamic_linear(Tensor x, {_WEIGHTS}, bool reduce_range, bool relu) -> Tensor", differentiable=False, pads=_rows
-)
+@kernel(f"_dynamic_linear(Tensor x, {_WEIGHTS}, bool reduce_range, bool relu) -> Tensor", differentiable=False)
 def dynamic_linear(
     x: Array, weight: Array, bias: Array, scales: Array, offsets: Array, sums: Array, /, reduce_range: bool, relu: bool
 ) -> Array:
@@ -84,7 +76,6 @@ def dynamic_linear(
     f"_static_linear(Tensor x, {_WEIGHTS}, float[] scale, int[] zero_point, bool relu) -> Tensor",
     dynamic=("scale", "zero_point"),
     differentiable=False,
-    pads=_rows,
 )
 def static_linear(
     x: Array,

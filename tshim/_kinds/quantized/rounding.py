@@ -12,7 +12,7 @@ import numpy as np
 
 from tshim._ops.compensated import fused_multiply_add, has_cheap_float64
 from tshim._ops.helpers import Array, Scalar, divide, index_dtype
-from tshim._registry import Host, kernel, layouts, padding
+from tshim._registry import Host, kernel, layouts
 
 # The least scale that is chosen for a range of values: a little under the least normal float16.
 _LEAST_SCALE = float(np.float32(6.1e-5))
@@ -87,7 +87,7 @@ def choose_for(x: Array, low: int, high: int, reduce_range: bool) -> tuple[Array
 
 
 _EXACT: dict[str, Any] = {"host": Host.SMALL, "layout": layouts.channels_last_if_first, "differentiable": False}
-_BY_NUMBERS: dict[str, Any] = {**_EXACT, "dynamic": ("scale", "zero_point"), "pads": padding.elementwise}
+_BY_NUMBERS: dict[str, Any] = {**_EXACT, "dynamic": ("scale", "zero_point")}
 
 
 @kernel("_quantize(Tensor x, float scale, int zero_point, ScalarType stored, int top) -> Tensor", **_BY_NUMBERS)

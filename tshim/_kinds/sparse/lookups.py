@@ -17,7 +17,6 @@ from tshim._kinds.sparse.invariants import check_coo_range
 from tshim._registry import aten, composite, generic
 from tshim._tape import history
 from tshim._tape.rules import record
-from tshim._tensor.bags import padded
 
 _MEAN, _MAX = 1, 2
 
@@ -95,11 +94,7 @@ def embedding_bag(operator: Callable[..., Any], weight: Tensor, *args: Any) -> A
     if not _is_recorded("embedding_bag", weight, indices, offsets, scales):
         return operator(weight, indices, offsets, by_frequency, mode, False, scales, include_last, *padding)
 
-    def pool(indices: Tensor, offsets: Tensor, scales: Tensor | None) -> Any:
-        return operator(weight.detach(), indices, offsets, False, mode, False, scales, include_last, *padding)
-
-    room = rows.bucket(indices.numel())
-    pooled, *rest = padded(pool, indices, offsets, detached(scales), include_last, rows.resized, room)
+    pooled, *rest = operator(weight.detach(), indices, offsets, False, mode, False, detached(scales), *args[6:])
     skipped = padding[0] if padding else -1
 
     def of_weight(grad: Tensor) -> Tensor:

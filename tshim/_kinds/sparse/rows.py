@@ -17,8 +17,8 @@ from jax import lax
 from tshim._core import dtypes
 from tshim._core.state import state
 from tshim._core.tensor import Tensor, from_host
-from tshim._dispatch import buckets
 from tshim._execute.memory import SMALL
+from tshim._execute.padding import buffers
 from tshim._ops.helpers import Array
 from tshim._registry import aten, kernel
 from tshim._tape.batches import levels_of
@@ -35,7 +35,7 @@ _exact: set[int] = set()
 
 
 def bucket(count: int) -> int:
-    return buckets.bucket(count, elements=1)
+    return buffers.bucket(count, smallest=64)
 
 
 def _neutral(how: str, dtype: Any) -> Any:

@@ -18,7 +18,7 @@ from tshim._ops.nn import cudnn_attention, long_attention
 from tshim._ops.nn.common import Call, check_expands, widened
 from tshim._ops.nn.softmax import masked_exponentials
 from tshim._ops.random import laws
-from tshim._registry import aten, composite, kernel, padding
+from tshim._registry import aten, composite, kernel
 
 
 def _scores_shape(query: Any, key: Any, grouped: bool) -> Shape:
@@ -80,23 +80,6 @@ def _layout(call: Call, shape: Shape, position: int) -> Shape | None:
     return strides.in_order(shape, (0, 2, 1)) if position else call["query"].preserved_strides()
 
 
-def _lengths(call: Call) -> padding.Axes | None:
-    """Padded keys are masked out, unless the causal mask hides them from every real query already."""
-    query, key, mask = call["query"], call["key"], call["attn_mask"]
-    if call["with_weights"] or (mask is not None and mask.ndim < 2) or 1 in key.shape[-2:-1]:
-        return None
-    ends: dict[str, Any] = {"query": ("query", None), "key": ("key", None), "value": ("key", None)}
-    ends |= {"keep": ("query", "key")} if call["keep"] else {}
-    operands = {name: [*[None] * (call[name].ndim - 2), *end] for name, end in ends.items()}
-    if mask is not None:
-        operands["attn_mask"] = [*[None] * (mask.ndim - 2), "query" if mask.shape[-2] > 1 else None, "key"]
-    elif not call["is_causal"] or query.shape[-2] > key.shape[-2]:
-        operands["attn_mask"] = [None, "key"]
-    hidden = False if mask is None or mask.dtype is dtypes.bool else -math.inf
-    result = [*[None] * (max(query.ndim, key.ndim, call["value"].ndim) - 2), "query", None]
-    return padding.Axes(operands, result, {"attn_mask": hidden}, mask="attn_mask")
-
-
 def _product(a: Array, b: Array, grouped: bool, transposed: bool = False) -> Array:
     """`a @ b`. Heads of `a` that share one of `b` are stacked as rows, so that `b` is not repeated."""
     times = functools.partial(jnp.einsum, "...ik,...jk->...ij" if transposed else "...ik,...kj->...ij")
@@ -147,7 +130,6 @@ _ARGUMENTS = (
     f"_attention({_ARGUMENTS}) -> Tensor[]",
     check=_check,
     layout=_layout,
-    pads=_lengths,
     precision="matmul",
     node=lambda call: "ScaledDotProductFlashAttentionForCpuBackward0" if _is_fused(call) else "UnsafeViewBackward0",
 )
@@ -252,8 +234,9 @@ def scaled_dot_product_attention(
     allowed, learns_mask = numerics.current.attention, attn_mask is not None and attn_mask.requires_grad
     if query.is_cuda:
         _check_operands(query._spec, key._spec, value._spec, attn_mask, enable_gqa)
-        # JAX fixes the seed of cuDNN's dropout, and has no rule that batches its kernel or takes it forward.
-        plain = not (dropout_p or learns_mask or state.levels or state.duals or _is_exported())
+        # JAX fixes the seed of cuDNN's dropout. No rule batches its kernel, takes it forward or pads it.
+        is_padded = query._storage.buffer.padding or key._storage.buffer.padding
+        plain = not (dropout_p or learns_mask or state.levels or state.duals or is_padded or _is_exported())
         if gpu_backend(query, key, attn_mask) == CUDNN and plain:
             if (found := _by_cudnn(query, key, value, attn_mask, is_causal, scale)) is not None:
                 return found

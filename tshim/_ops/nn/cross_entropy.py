@@ -8,11 +8,12 @@ from jax import lax
 
 from tshim._core import dtypes
 from tshim._core.device import CPU
+from tshim._core.sizes import is_symbolic
 from tshim._core.spec import spec_of
-from tshim._ops.helpers import Array, index_dtype, require_within
+from tshim._ops.helpers import Array, from_whole_chunks, in_whole_chunks, index_dtype, require_within
 from tshim._ops.nn.common import MEAN, NONE, Call, count, reduced, widened
 from tshim._ops.nn.softmax import log_probabilities, peak
-from tshim._registry import Promote, kernel, padding
+from tshim._registry import Promote, kernel
 
 
 def _check_weight(x: Any, weight: Any) -> None:
@@ -169,16 +170,8 @@ def _against_probabilities(x: Array, target: Array, weight: Array | None, reduct
     return reduced(losses, reduction).astype(dtype)
 
 
-def _ignored_rows(call: Call) -> padding.Axes | None:
-    if call["x"].ndim != 2 or call["target"].dtype is not dtypes.int64:
-        return None
-    result = [] if call["reduction"] else ["row"]
-    return padding.Axes({"x": ["row", None], "target": ["row"]}, result, {"target": call["ignore_index"]})
-
-
 @kernel(
     "cross_entropy_loss",
-    pads=_ignored_rows,
     check=_check_cross_entropy,
     accepts=dtypes.FLOATS,
     node=_cross_entropy_node,
@@ -232,5 +225,10 @@ def _linear_cross_entropy(
         scores = linear_weight @ row[0]
         return _surprise(scores if linear_bias is None else scores + linear_bias, row[1])
 
+    if is_symbolic(x.shape[0]):
+        chunks = tuple(in_whole_chunks(each, 0, chunk) for each in (x, classes))
+        losses = from_whole_chunks(lax.map(jax.vmap(loss), chunks), 0, x.shape[0])
+    else:
+        losses = lax.map(loss, (x, classes), batch_size=chunk)
     shares = _shares(x, weight, classes)
-    return _total(lax.map(loss, (x, classes), batch_size=chunk) * shares, shares, counted, reduction)[0]
+    return _total(losses * shares, shares, counted, reduction)[0]

@@ -25,15 +25,15 @@ def _log_sum(*terms: Array) -> Array:
     return jnp.where((stacked == -jnp.inf).all(0), -jnp.inf, (jnp.log(total) + shift)[0])
 
 
-def _padded_labels(targets: Array, lengths: Array, width: int) -> Array:
-    require_within(jnp, lengths, 0, width + 1, RuntimeError, f"a target length of {{}} is outside [0, {width}]")
+def _padded_labels(targets: Array, lengths: Array, length: int) -> Array:
+    require_within(jnp, lengths, 0, length + 1, RuntimeError, f"a target length of {{}} is outside [0, {length}]")
     if targets.ndim == 2:
         return targets
     message = f"the target lengths add up to {{}}, but the concatenated targets have the size {targets.size}"
     require(lengths.sum() == targets.size, RuntimeError, message, lengths.sum())
     if targets.size == 0:
-        return jnp.zeros((lengths.size, width), targets.dtype)
-    return jnp.take(targets, (lengths.cumsum() - lengths)[:, None] + jnp.arange(width), mode="clip")
+        return jnp.zeros((lengths.size, length), targets.dtype)
+    return jnp.take(targets, (lengths.cumsum() - lengths)[:, None] + jnp.arange(length), mode="clip")
 
 
 def _log_likelihood(log_probs: Array, running: Array, labels: Array, lengths: Array, blank: int) -> Any:
@@ -65,7 +65,7 @@ def _losses(
     targets: Array,
     input_lengths: Array,
     target_lengths: Array,
-    width: int,
+    length: int,
     blank: int,
     zero_infinity: bool,
 ) -> tuple[Array, Array]:
@@ -83,7 +83,7 @@ def _losses(
         raise RuntimeError(f"targets must be 1-D, or 2-D with {batch} rows, but have the shape {list(targets.shape)}")
     steps, lengths = (values.ravel().astype(index_dtype()) for values in (input_lengths, target_lengths))
     require_within(jnp, steps, 0, frames + 1, RuntimeError, f"an input length of {{}} is outside [0, {frames}]")
-    labels = _padded_labels(targets.astype(index_dtype()), lengths, width)
+    labels = _padded_labels(targets.astype(index_dtype()), lengths, length)
     running = jnp.arange(frames)[:, None] < steps
     likelihood, table = _log_likelihood(log_probs, running, labels, lengths, blank)
     losses = -likelihood
@@ -97,7 +97,7 @@ def _losses(
     return with_gradient_of(losses, source), table
 
 
-_OPERANDS = "Tensor log_probs, Tensor targets, Tensor input_lengths, Tensor target_lengths, int width, int blank"
+_OPERANDS = "Tensor log_probs, Tensor targets, Tensor input_lengths, Tensor target_lengths, int length, int blank"
 _OPTIONS: dict[str, Any] = {"accepts": dtypes.FULL_FLOATS, "any_device": True, "constant": ("targets",)}
 
 kernel(
@@ -119,12 +119,12 @@ def _ctc(
     steps: Array,
     lengths: Array,
     /,
-    width: int,
+    length: int,
     blank: int,
     reduction: int,
     zero_infinity: bool,
 ) -> Array:
-    losses, _ = _losses(log_probs, targets, steps, lengths, width, blank, zero_infinity)
+    losses, _ = _losses(log_probs, targets, steps, lengths, length, blank, zero_infinity)
     if zero_infinity:
         losses = jnp.where(losses == jnp.inf, 0, losses)
     if reduction == MEAN:
@@ -139,12 +139,12 @@ def _ctc_backward(
     steps: Array,
     lengths: Array,
     /,
-    width: int,
+    length: int,
     blank: int,
     zero_infinity: bool,
     grad: Array,
 ) -> Array:
-    return pull_back(lambda x: _losses(x, targets, steps, lengths, width, blank, zero_infinity)[0], [log_probs], grad)[
+    return pull_back(lambda x: _losses(x, targets, steps, lengths, length, blank, zero_infinity)[0], [log_probs], grad)[
         0
     ]
 
@@ -158,11 +158,11 @@ def _as_tensors(targets: Tensor, input_lengths: Lengths, target_lengths: Lengths
     if steps.dtype not in dtypes.INTS or lengths.dtype not in dtypes.INTS:
         raise RuntimeError(f"input_lengths and target_lengths must be integral, not {steps.dtype} and {lengths.dtype}")
     if targets.ndim == 2:
-        width = targets.shape[1]
+        length = targets.shape[1]
     else:
         given = lengths.flatten().tolist() if isinstance(target_lengths, Tensor) else target_lengths
-        width = max([0, *given])
-    return targets, steps, lengths, width
+        length = max([0, *given])
+    return targets, steps, lengths, length
 
 
 @composite("ctc_loss")

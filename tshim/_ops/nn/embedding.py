@@ -12,7 +12,7 @@ from tshim._core.tensor import Tensor
 from tshim._ops.helpers import Array, index_dtype, require, require_within
 from tshim._ops.nn.common import Call, check_floating, widened, with_gradient_of
 from tshim._ops.reduction.norms import p_norm
-from tshim._registry import Host, aten, composite, kernel, padding
+from tshim._registry import Host, aten, composite, kernel
 
 _SUM, _MEAN, _MAX = range(3)
 
@@ -43,12 +43,7 @@ def _rows(weight: Array, indices: Array, padding_idx: int, uses: Array | None) -
     return rows
 
 
-def _lookups(call: dict[str, Any]) -> padding.Axes | None:
-    labels = padding.trailing(call["indices"].ndim)
-    return None if call["scale_grad_by_freq"] else padding.Axes({"indices": labels}, [*labels, None])
-
-
-@kernel("embedding", pads=_lookups, check=_check_table, host=Host.MOVES, sparse_flag="sparse")
+@kernel("embedding", check=_check_table, host=Host.MOVES, sparse_flag="sparse")
 def embedding(
     xp: Any, weight: Array, /, indices: Array, padding_idx: int, scale_grad_by_freq: bool, sparse: bool
 ) -> Array:
@@ -106,7 +101,6 @@ def _largest_in_bags(rows: Array, bag: Array, bags: int) -> Array:
     return jnp.minimum(jax.ops.segment_min(jnp.where(wins, positions, rows.shape[0]), bag, bags), rows.shape[0])
 
 
-# `F.embedding_bag` comes here through `_tensor/bags.py`, which pads the indices.
 @kernel(
     *("_embedding_bag", "_embedding_bag_forward_only", "embedding_bag.default"),
     check=_check_bags,
@@ -155,6 +149,25 @@ def embedding_bag(
     if mode == _MEAN:
         pooled /= jnp.maximum(sizes, 1)[:, None].astype(pooled.dtype)
     return pooled, owner, sizes, jnp.zeros(pooled.shape, integer) if mode == _MAX else sizes
+
+
+@composite("embedding_bag.padding_idx")
+def embedding_bag_with_padding(
+    weight: Tensor,
+    indices: Tensor,
+    offsets: Tensor,
+    scale_grad_by_freq: bool,
+    mode: int,
+    sparse: bool,
+    per_sample_weights: Tensor | None,
+    include_last_offset: bool,
+    padding_idx: int | None,
+) -> Any:
+    size = weight.size(0)
+    if padding_idx is not None and not -size <= padding_idx < size:
+        raise RuntimeError(f"padding_idx must be within the number of embeddings, {size}, but got {padding_idx}")
+    options = scale_grad_by_freq, mode, sparse, per_sample_weights, include_last_offset
+    return aten._embedding_bag(weight, indices, offsets, *options, -1 if padding_idx is None else padding_idx % size)
 
 
 @kernel("_one_hot(Tensor self, int num_classes) -> Tensor", host=Host.SMALL)

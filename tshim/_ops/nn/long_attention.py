@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from tshim._ops.helpers import Array
+from tshim._core.sizes import is_padded, less
+from tshim._ops.helpers import Array, from_whole_chunks, in_whole_chunks
 
 # Scores beyond this many are computed in blocks of about a quarter as many, each of at least this many queries.
 MOST_SCORES, FEWEST_ROWS = 1 << 22, 128
@@ -21,8 +22,12 @@ Attend = Callable[..., Array]
 
 def rows_per_block(count: Any, queries: Any) -> int | None:
     """How many queries to take at once, for this count of scores. None to take them all."""
-    if type(count) is not int or count <= MOST_SCORES or queries < 2 * FEWEST_ROWS:
+    if (type(count) is not int and not is_padded(count)) or not less(MOST_SCORES, count):
         return None
+    if less(queries, 2 * FEWEST_ROWS):
+        return None
+    if is_padded(count):
+        return FEWEST_ROWS
     return max(FEWEST_ROWS, 1 << max(0, (queries * MOST_SCORES // 4 // count).bit_length() - 1))
 
 
@@ -34,27 +39,29 @@ def _cut(mask: Array | None, axis: int, start: int, stop: int) -> Any:
 
 
 def _stretch(attend: Attend, rows: int, first: int, query: Array, key: Array, value: Array, *masks: Any) -> Array:
-    blocks = query.shape[-2] // rows
-    if blocks < 2:
+    queries = query.shape[-2]
+    if less(queries, 2 * rows):
         return jax.checkpoint(attend)(first, query, key, value, *masks)
 
     def stacked(x: Array | None) -> Array | None:
         if x is None or x.ndim < 2 or x.shape[-2] == 1:
             return None
-        return jnp.moveaxis(x.reshape(*x.shape[:-2], blocks, rows, x.shape[-1]), -3, 0)
+        return in_whole_chunks(x, -2, rows)
 
     def block(given: Any) -> Array:
         start, queries, *own = given
         return attend(start, queries, key, value, *(b if a is None else a for a, b in zip(own, masks, strict=True)))
 
-    starts = first + rows * lax.iota("int32", blocks)
+    starts = first + rows * lax.iota("int32", (queries + rows - 1) // rows)
     # The backward pass computes each block's scores again.
     found = lax.map(jax.checkpoint(block, prevent_cse=False), (starts, *map(stacked, (query, *masks))))
-    return jnp.moveaxis(found, 0, -3).reshape(*found.shape[1:-2], blocks * rows, found.shape[-1])
+    return from_whole_chunks(found, -2, queries)
 
 
 def in_blocks(attend: Attend, rows: int, causal: bool, query: Array, key: Array, value: Array, *masks: Any) -> Array:
     queries, parts = query.shape[-2], []
+    if is_padded(queries) or is_padded(key.shape[-2]):
+        return _stretch(attend, rows, 0, query, key, value, *masks)
     blocks = queries // rows
     count = 1 if not causal else 2 if blocks < _MANY_BLOCKS else 4
     edges = sorted({blocks * n // count * rows for n in range(count + 1)} | {queries})

@@ -12,7 +12,7 @@ from tshim._core.sizes import Shape
 from tshim._ops.helpers import Array, axes_of
 from tshim._ops.nn.common import Call, widened
 from tshim._ops.nn.moments import moments, standardized, statistics_dtype
-from tshim._registry import Promote, kernel, layouts, padding
+from tshim._registry import Promote, kernel, layouts
 
 
 def _trailing_axes(x: Array, shape: Shape, **parameters: Array | None) -> tuple[int, ...]:
@@ -43,7 +43,6 @@ def native_layer_norm(
 
 @kernel(
     "layer_norm",
-    pads=padding.rows,
     recomputes=True,
     accepts=dtypes.FLOATS,
     node="NativeLayerNormBackward0",
@@ -67,7 +66,7 @@ def fused_rms_norm(x: Array, /, normalized_shape: Shape, weight: Array | None, e
     return (y if weight is None else y * cast(weight, y.dtype)).astype(x.dtype), scale
 
 
-@kernel("rms_norm", **_RMS, pads=padding.rows, node="MulBackward0", saves=("x", "weight"))
+@kernel("rms_norm", **_RMS, node="MulBackward0", saves=("x", "weight"))
 def rms_norm(x: Array, /, normalized_shape: Shape, weight: Array | None, eps: float | None) -> Array:
     return fused_rms_norm(x, normalized_shape, weight, eps)[0]
 

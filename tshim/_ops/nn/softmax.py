@@ -14,7 +14,7 @@ from tshim._core.sizes import wrap_dim
 from tshim._ops.helpers import Array, axes_of
 from tshim._ops.multiplying import on_cpu
 from tshim._ops.nn.common import widened
-from tshim._registry import Promote, kernel, padding
+from tshim._registry import Promote, kernel
 
 Axes = tuple[int, ...]
 
@@ -75,12 +75,12 @@ def _along(name: str, function: Callable[..., Array], x: Array, dim: int, dtype:
     return function(widened(x), axes).astype(x.dtype)
 
 
-@kernel("softmax", "_softmax", pads=padding.softmax, node="SoftmaxBackward0", saves=(0,))
+@kernel("softmax", "_softmax", node="SoftmaxBackward0", saves=(0,))
 def softmax(x: Array, /, dim: int, dtype: Any = None, half_to_float: bool = False) -> Array:
     return _along("softmax", probabilities, x, dim, dtype, half_to_float)
 
 
-@kernel("log_softmax", "_log_softmax", pads=padding.softmax, node="LogSoftmaxBackward0", saves=(0,))
+@kernel("log_softmax", "_log_softmax", node="LogSoftmaxBackward0", saves=(0,))
 def log_softmax(x: Array, /, dim: int, dtype: Any = None, half_to_float: bool = False) -> Array:
     return _along("log_softmax", log_probabilities, x, dim, dtype, half_to_float)
 

@@ -12,7 +12,7 @@ from tshim._core import dtypes, philox, strides
 from tshim._core.casting import cast
 from tshim._core.device import target
 from tshim._core.generator import Generator
-from tshim._core.sizes import Shape
+from tshim._core.sizes import Shape, largest
 from tshim._core.spec import Spec, spec_of
 from tshim._core.state import state
 from tshim._core.tensor import Tensor
@@ -94,7 +94,7 @@ def cuda_coins(p: Array, key: Array, /, size: Shape, order: Shape, dtype: Any) -
     """Each thread serves four neighbours, and there are threads enough for all."""
     p, count = cast(p, working(dtype)), math.prod(size)
     require(jnp.all((p >= 0) & (p <= 1)), RuntimeError, "bernoulli expects every probability to be in [0, 1]")
-    unit = Vectors(count, max(ceil_div(count, 4), 1), 4).draw(key, lambda lane: lane.uniform(SINGLE), SINGLE)
+    unit = Vectors(count, largest(ceil_div(count, 4), 1), 4).draw(key, lambda lane: lane.uniform(SINGLE), SINGLE)
     return cast(unit.reshape([size[dim] for dim in order]).transpose(strides.inverse(order)) <= p, dtype)
 
 
@@ -114,29 +114,32 @@ def cuda_quantiles(key: Array, /, size: Shape, dtype: Any) -> Array:
     return cast(Lane(blocks_at(key, row // _MOST_ROWS, thread), 0, False).uniform(SINGLE), dtype).reshape(size)
 
 
-def _ranking(count: int, device: Any) -> tuple[int, dtypes.dtype, Strided | grids.Halves]:
-    """How many bits give `count` random ranks a chance of 90% to be all different, and how the ranks are drawn."""
-    bits = min(64, math.ceil(math.log2(max(count - (6 * count**2 + 1) / (12 * math.log(0.9)), 2))))
+def _ranking(count: int, bits: int, device: Any) -> tuple[dtypes.dtype, Strided | grids.Halves]:
+    """How `count` random ranks are drawn."""
     dtype = dtypes.int32 if bits <= 32 else dtypes.int64
-    return bits, dtype, grids.for_filling(spec_of(dtype, device, (count,)), wide=True)
+    return dtype, grids.for_filling(spec_of(dtype, device, (count,)), wide=True)
 
 
 def permutation(spec: Spec, generator: Generator | None) -> Tensor:
-    blocks = _ranking(spec.numel, spec.device)[2].blocks + ceil_div(spec.numel, philox.BLOCK)
-    key = philox_key(spec.device, generator, blocks)
-    return aten._cuda_permutation(key, spec.numel, spec.dtype)  # type: ignore[no-any-return]
+    count = spec.numel
+    # So many bits give the ranks a chance of 90% to be all different.
+    bits = min(64, math.ceil(math.log2(max(count - (6 * count**2 + 1) / (12 * math.log(0.9)), 2))))
+    key = philox_key(
+        spec.device, generator, _ranking(count, bits, spec.device)[1].blocks + ceil_div(count, philox.BLOCK)
+    )
+    return aten._cuda_permutation(key, count, bits, spec.dtype)  # type: ignore[no-any-return]
 
 
-@kernel("_cuda_permutation(Tensor key, int count, ScalarType dtype) -> Tensor")
-def cuda_permutation(key: Array, /, count: int, dtype: Any) -> Array:
+@kernel("_cuda_permutation(Tensor key, int count, int bits, ScalarType dtype) -> Tensor")
+def cuda_permutation(key: Array, /, count: int, bits: int, dtype: Any) -> Array:
     """The order of random ranks, with each run of equal ranks shuffled."""
-    bits, signed, grid = _ranking(count, target())
+    signed, grid = _ranking(count, bits, target())
     limits = np.iinfo(signed.numpy)
     ranks = grid.draw(key, lambda lane: lane.integers(limits.min, limits.max - 1, True), signed.numpy)
     ranks = ranks if bits == limits.bits else ranks & ((1 << bits) - 1)
     places = lax.iota(signed.numpy, count)
     ranks, order = lax.sort_key_val(ranks, places, is_stable=True)
-    return cast(order[_shuffled_runs(key + np.array([0, grid.blocks], np.uint64), ranks, places)], dtype)
+    return cast(order[_shuffled_runs(grids.advanced(key, grid.blocks), ranks, places)], dtype)
 
 
 def _shuffled_runs(key: Array, ranks: Array, places: Array) -> Array:
@@ -146,7 +149,7 @@ def _shuffled_runs(key: Array, ranks: Array, places: Array) -> Array:
     one permutation in 10**12 has a longer one.
     """
     start = lax.cummax(jnp.where(ranks != jnp.roll(ranks, 1), places, 0))
-    end = lax.cummin(jnp.where(ranks != jnp.roll(ranks, -1), places, len(places) - 1), reverse=True)
+    end = lax.cummin(jnp.where(ranks != jnp.roll(ranks, -1), places, places.size - 1), reverse=True)
     source = places
     for step, word in reversed(list(enumerate(blocks_at(key, jnp.uint32(0), start)))):
         last = jnp.maximum(end - step, start)

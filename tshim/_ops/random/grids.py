@@ -17,6 +17,7 @@ from tshim._core import philox
 from tshim._core.cards import card_of
 from tshim._core.casting import cast
 from tshim._core.device import device as Device
+from tshim._core.sizes import is_symbolic, largest, less, smallest
 from tshim._core.spec import Spec
 from tshim._ops.helpers import Array
 from tshim._ops.random.sources import Lane
@@ -31,18 +32,25 @@ _block = jax.jit(philox.block)
 
 
 def ceil_div(a: int, b: int) -> int:
-    return -(-a // b)
+    return (a + b - 1) // b
 
 
 def threads_for(count: int, device: Device) -> int:
     """Whole groups of threads: one thread for each element, up to as many as the card holds at once."""
     card = card_of(device)
-    return _GROUP * min(max(ceil_div(count, _GROUP), 1), card.processors * (card.threads_per_processor // _GROUP))
+    return _GROUP * smallest(
+        largest(ceil_div(count, _GROUP), 1), card.processors * (card.threads_per_processor // _GROUP)
+    )
 
 
 def blocks_at(key: Array, step: Array, thread: Array) -> Sequence[Array]:
     """The words of the block that each thread reads after `step` others."""
     return _block(key[0], key[1] + step.astype(np.uint64), thread.astype(np.uint64))
+
+
+def advanced(key: Array, blocks: int) -> Array:
+    """The key that comes so many blocks later."""
+    return key + jnp.stack([jnp.asarray(each).astype(np.uint64) for each in (0, blocks)])
 
 
 def _joined(lanes: Sequence[Array], axis: int, dtype: Any) -> Array:
@@ -57,6 +65,12 @@ def _joined(lanes: Sequence[Array], axis: int, dtype: Any) -> Array:
         shifts = lax.broadcasted_iota(np.uint8, (*bits.shape[:axis], len(lanes), *bits.shape[axis + 1 :]), axis)
         return cast(((bits >> shifts) & 1) != 0, dtype).ravel()
     return jnp.stack(lax.optimization_barrier([cast(lane, dtype) for lane in lanes]), axis).ravel()
+
+
+def _one_by_one(words: Sequence[Array], lane: Array, lanes: int, wide: bool, sample: Sample, dtype: Any) -> Array:
+    """For a symbolic size, where each element has computed its own block, and takes this lane of it."""
+    values = [cast(sample(Lane(words, n, wide)), dtype) for n in range(lanes)]
+    return lax.optimization_barrier(lax.select_n(lane.astype(np.int32), *values))
 
 
 class Strided(NamedTuple):
@@ -75,6 +89,10 @@ class Strided(NamedTuple):
         return ceil_div(self.size, self.threads * self.lanes)
 
     def draw(self, key: Array, sample: Sample, dtype: Any) -> Array:
+        if is_symbolic(self.size):
+            turn, thread = jnp.divmod(lax.iota(np.uint32, self.size), jnp.asarray(self.threads).astype(np.uint32))
+            words = blocks_at(key, turn // self.lanes, thread)
+            return _one_by_one(words, turn % self.lanes, self.lanes, self.wide, sample, dtype)
         shape = self.blocks, min(self.threads, self.size)
         words = blocks_at(key, *(lax.broadcasted_iota(np.uint32, shape, axis) for axis in (0, 1)))
         used = min(self.lanes, max(ceil_div(self.size, self.threads), 1))
@@ -91,9 +109,12 @@ class Vectors(NamedTuple):
     def draw(self, key: Array, sample: Sample, dtype: Any) -> Array:
         lanes = min(self.width, 4)
         each, total = self.width // lanes, ceil_div(self.size, lanes)
-        block = lax.iota(np.uint32 if total < 2**32 else np.uint64, total)
-        turn, thread = divmod(block // each, self.threads)
+        kind = np.uint32 if less(self.size, 2**32) else np.uint64
+        block = lax.iota(kind, self.size) // lanes if is_symbolic(self.size) else lax.iota(kind, total)
+        turn, thread = jnp.divmod(block // each, jnp.asarray(self.threads).astype(kind))
         words = blocks_at(key, turn * each + block % each, thread)
+        if is_symbolic(self.size):
+            return _one_by_one(words, lax.iota(kind, self.size) % lanes, lanes, False, sample, dtype)
         return _joined([sample(Lane(words, n, False)) for n in range(lanes)], 1, dtype)[: self.size]
 
 
@@ -110,13 +131,13 @@ class Halves(NamedTuple):
     def draw(self, key: Array, sample: Sample, dtype: Any) -> Array:
         values, start = [], self.whole.blocks
         for part in self.parts:
-            values.append(part.draw(key + np.array([0, start], np.uint64), sample, dtype))
+            values.append(part.draw(advanced(key, start), sample, dtype))
             start += part.blocks
         return jnp.concatenate(values)
 
 
 def _halved(count: int, itemsize: int) -> list[int]:
-    if (count - 1) * itemsize <= _REACH:
+    if not less(_REACH, (count - 1) * itemsize):
         return [count]
     return [*_halved(count // 2, itemsize), *_halved(count - count // 2, itemsize)]
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from tshim._core import dtypes
 from tshim._core.casting import cast
-from tshim._core.sizes import wrap_dim
+from tshim._core.sizes import less, wrap_dim
 from tshim._ops.helpers import Array, divide
 from tshim._registry import Host
 
@@ -127,6 +127,16 @@ def select(
 
 def detached(xp: Any, x: Array) -> Array:
     return x if xp is np else jax.lax.stop_gradient(x)
+
+
+def by_doubling(combine: Callable[[Array, Array], Array], x: Array, axis: int) -> Array:
+    """A running total along a padded axis, of which JAX's own has no derivative."""
+    places, distance = positions(jnp, x, axis, np.int32), 1
+    while less(distance, x.shape[axis]):
+        widths = [(distance, -distance, 0) if n == axis else (0, 0, 0) for n in range(x.ndim)]
+        x = jnp.where(places < distance, x, combine(jax.lax.pad(x, jnp.ones((), x.dtype), widths), x))
+        distance *= 2
+    return x
 
 
 def without_derivative(xp: Any, x: Array, name: str, error: type[Exception] = RuntimeError) -> Array:

@@ -9,8 +9,19 @@ import numpy as np
 from tshim._core import dtypes
 from tshim._core.casting import cast, kind_of
 from tshim._core.device import target
+from tshim._core.sizes import is_padded
 from tshim._ops.helpers import Array, index_dtype
-from tshim._ops.reduction.common import INTEGER_LANE, ORDER_LANE, ORDERED, along, detached, positions, take, widened
+from tshim._ops.reduction.common import (
+    INTEGER_LANE,
+    ORDER_LANE,
+    ORDERED,
+    along,
+    by_doubling,
+    detached,
+    positions,
+    take,
+    widened,
+)
 from tshim._ops.reduction.sums import summand
 from tshim._registry import kernel
 
@@ -31,7 +42,9 @@ def cumsum(xp: Any, x: Array, /, dim: int, dtype: Any) -> Array:
 @kernel("cumprod", **INTEGER_LANE)
 def cumprod(xp: Any, x: Array, /, dim: int, dtype: Any) -> Array:
     rows, axis = along(summand(xp, "cumprod", x, dtype, dtypes.NUMBERS), dim)
-    return _precise(rows).cumprod(axis).astype(rows.dtype).reshape(x.shape)
+    wide = _precise(rows)
+    found = by_doubling(jnp.multiply, wide, axis) if is_padded(rows.shape[axis]) else wide.cumprod(axis)
+    return found.astype(rows.dtype).reshape(x.shape)
 
 
 def running_extreme(xp: Any, x: Array, axis: int, largest: bool = True) -> Array:
@@ -71,6 +84,8 @@ def _complex_step(total: Array, item: Array) -> tuple[Array, Array]:
 def logcumsumexp(x: Array, /, dim: int) -> Array:
     rows, axis = along(x, dim)
     if kind_of(x) != dtypes.COMPLEX:
+        if is_padded(rows.shape[axis]):
+            return by_doubling(jnp.logaddexp, rows, axis)
         return jax.lax.cumlogsumexp(rows, axis).reshape(x.shape)
     # The branch of a complex logarithm depends on the order of the steps, so they are taken one after another.
     rows = jnp.moveaxis(rows, axis, 0)

@@ -30,7 +30,7 @@ def _products(data: Array, segment: Array, offsets: Array) -> Array:
 def _reduce_rows(data: Array, offsets: Array, reduce: str, initial: Scalar) -> Array:
     """Reduce the rows of a matrix between each pair of offsets."""
     count, lengths = offsets.size - 1, jnp.diff(offsets)[:, None]
-    segment = bisect(jnp, offsets, jnp.arange(len(data), dtype=offsets.dtype), right=True) - 1
+    segment = bisect(jnp, offsets, jnp.arange(data.shape[0], dtype=offsets.dtype), right=True) - 1
     start = jnp.asarray(_IDENTITIES[reduce] if initial is None else initial).astype(data.dtype)
     if reduce == "prod":
         return start * _products(data, segment, offsets)
@@ -80,5 +80,5 @@ def segment_reduce(
     before, after = data.shape[:axis], data.shape[axis + 1 :]
     rows = data.reshape(math.prod(before), data.shape[axis], math.prod(after))
     reduce_each = jax.vmap(functools.partial(_reduce_rows, reduce=reduce, initial=initial))
-    found = reduce_each(rows, bounds.reshape(len(rows), bounds.shape[-1]))
+    found = reduce_each(rows, bounds.reshape(rows.shape[0], bounds.shape[-1]))
     return found.reshape(*before, bounds.shape[-1] - 1, *after)

@@ -16,13 +16,14 @@ from tshim._ops.reduction.common import (
     Dims,
     accumulator,
     averaged,
+    by_doubling,
     count_over,
     dropped,
     refusing,
     require_dtype,
     widened,
 )
-from tshim._registry import Promote, aten, composite, kernel, padding
+from tshim._registry import Promote, aten, composite, kernel
 
 
 def summand(xp: Any, name: str, x: Array, dtype: Any, accepted: Any = dtypes.STANDARD) -> Array:
@@ -40,7 +41,7 @@ def _total(x: Array, dim: Dims, keepdim: bool) -> Array:
     return x.sum(axes, dtype=accumulator(x.dtype), keepdims=keepdim).astype(x.dtype)
 
 
-@kernel("sum", **INTEGER_LANE, pads=lambda call: padding.reduction(call, neutral=0))
+@kernel("sum", **INTEGER_LANE)
 def sum_(xp: Any, x: Array, /, dim: Dims = None, keepdim: bool = False, dtype: Any = None) -> Array:
     return _total(summand(xp, "sum", x, dtype), dim, keepdim)
 
@@ -56,7 +57,12 @@ def prod(xp: Any, x: Array, /, dim: Dims = None, keepdim: bool = False, dtype: A
     x, axes = summand(xp, "prod", x, dtype), axes_of(dim, x.ndim)
     if x.dtype == bool:
         return x.all(axes, keepdims=keepdim)
-    return x.prod(axes, dtype=accumulator(x.dtype), keepdims=keepdim).astype(x.dtype)
+    if kind_of(x) < dtypes.FLOATING or x.size == 0 or not any(map(sizes.is_padded, x.shape)):
+        return x.prod(axes, dtype=accumulator(x.dtype), keepdims=keepdim).astype(x.dtype)
+    wide = widened(x)
+    for axis in axes:
+        wide = jax.lax.slice_in_dim(by_doubling(jnp.multiply, wide, axis), -1, None, axis=axis)
+    return dropped(wide, axes, keepdim).astype(x.dtype)
 
 
 def _mean_dtype(name: str, dtype: Any) -> Any:
@@ -69,7 +75,7 @@ def _mean_dtype(name: str, dtype: Any) -> Any:
     return dtype
 
 
-@kernel("mean", pads=padding.reduction)
+@kernel("mean")
 def mean(x: Array, /, dim: Dims = None, keepdim: bool = False, dtype: Any = None) -> Array:
     dtype, axes = _mean_dtype("mean", x.dtype if dtype is None else dtype), axes_of(dim, x.ndim)
     total = cast(x, accumulator(dtype)).sum(axes, keepdims=keepdim)

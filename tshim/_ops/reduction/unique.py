@@ -8,7 +8,7 @@ import numpy as np
 from tshim._core import dtypes, strides
 from tshim._core.sizes import Shape, wrap_dim
 from tshim._core.tensor import Tensor
-from tshim._ops.helpers import Array, index_dtype
+from tshim._ops.helpers import Array, conformed, index_dtype
 from tshim._ops.reduction.common import ORDER_LANE, WHOLE, require_dtype, without_derivative
 from tshim._registry import Host, aten, composite, kernel
 
@@ -26,10 +26,10 @@ def _items(xp: Any, x: Array, axis: int | None) -> Array:
 def find_runs(xp: Any, x: Array, /, axis: int | None, sort: bool) -> tuple[Array, Array, Array]:
     """An order that brings equal items together, a flag where each run of them starts, and the number of runs."""
     items = _items(xp, x, axis)
-    order = xp.arange(len(items), dtype=index_dtype(xp))
-    if len(items) == 0:
+    order = xp.arange(items.shape[0], dtype=index_dtype(xp))
+    if items.shape[0] == 0:
         return order, xp.zeros(0, bool), xp.zeros((), order.dtype)
-    rows = items.reshape(len(items), -1)
+    rows = items.reshape(items.shape[0], -1)
     if sort:
         order = xp.lexsort(rows.T[::-1]).astype(order.dtype)
         rows = rows[order]
@@ -64,9 +64,9 @@ def collect_runs(
             places[order] = run
         else:
             places = jnp.zeros_like(run).at[order].set(run, unique_indices=True)
-        places = places.reshape(x.shape if axis is None else len(order))
+        places = conformed(places, [x.size]).reshape(x.shape) if axis is None else places
     if counts:
-        lengths = xp.diff(first, append=len(order)).astype(order.dtype)
+        lengths = xp.diff(first, append=xp.asarray(order.shape[0])).astype(order.dtype)
     return values if axis is None else xp.moveaxis(values, 0, axis), places, lengths
 
 

@@ -122,7 +122,8 @@ _COV: dict[str, Any] = {"check": _check_cov, "promote": Promote.FLOAT, "accepts"
 
 @kernel("cov", operands=("x", "aweights"), node="SqueezeBackward0", **_COV)
 def cov(x: Array, /, correction: int, fweights: Array, aweights: Array) -> Array:
-    return _covariance(x, correction, fweights, aweights).squeeze()
+    found = _covariance(x, correction, fweights, aweights)
+    return found.reshape(()) if found.size == 1 else found
 
 
 @kernel("corrcoef", node="ClampBackward1", **_COV)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from tshim._core import dtypes, sizes, strides
 from tshim._core.casting import cast, kind_of
@@ -35,14 +36,18 @@ class Signal(NamedTuple):
 
 def _resized(x: Array, dims: Sequence[int], lengths: Sequence[int]) -> Array:
     for dim, length in zip(dims, lengths, strict=True):
-        if sizes.less(x.shape[dim], length):
-            x = jnp.pad(x, [(0, length - size if axis == dim else 0) for axis, size in enumerate(x.shape)])
-        x = x[(slice(None),) * dim + (slice(length),)]
+        x = lax.pad(
+            x, jnp.zeros((), x.dtype), [(0, length - x.shape[dim] if n == dim else 0, 0) for n in range(x.ndim)]
+        )
     return x
 
 
 def _input_lengths(kind: Kind, signal: Signal) -> Shape:
     return (*signal.lengths[:-1], signal.lengths[-1] // 2 + 1) if kind is Kind.C2R else signal.lengths
+
+
+def _power(count: int, exponent: float, like: Array) -> Any:
+    return (jnp.asarray(count).astype(np.finfo(like.dtype).dtype) if sizes.is_symbolic(count) else count) ** exponent
 
 
 def transform(x: Array, kind: Kind, signal: Signal, forward: bool, scaling: int) -> Array:
@@ -63,10 +68,11 @@ def transform(x: Array, kind: Kind, signal: Signal, forward: bool, scaling: int)
     elif kind is Kind.C2R:
         x = x.conj() if forward else x
         x = jnp.fft.ifftn(x, axes=others, norm="forward") if others else x
-        x = jnp.fft.irfft(x, signal.lengths[-1], last, norm="forward")
+        x = lax.fft(jnp.moveaxis(x, last, -1), lax.FftType.IRFFT, signal.lengths[-1:])
+        x = jnp.moveaxis(x, -1, last) * _power(signal.lengths[-1], 1, x)
     else:
         x = jnp.fft.fftn(x, axes=signal.dims) if forward else jnp.fft.ifftn(x, axes=signal.dims, norm="forward")
-    return x if scaling == UNSCALED else x * math.prod(signal.lengths) ** (-scaling / 2)
+    return x if scaling == UNSCALED else x * _power(math.prod(signal.lengths), -scaling / 2, x)
 
 
 def _memory_order(order: list[int], passes: Sequence[Sequence[int]]) -> list[int]:

@@ -1,9 +1,11 @@
 """Checks on the arguments that convolution, pooling, padding and resampling have in common."""
 
 from collections.abc import Sequence
+from fractions import Fraction
 
 from tshim._core import dtypes
 from tshim._core.sizes import Shape, is_symbolic, less
+from tshim._core.state import state
 from tshim._ops.helpers import Array
 from tshim._ops.vision.windows import Windows, all_fit, counts, sliding
 
@@ -64,7 +66,10 @@ def scaled_length(length: int, factor: float) -> int:
     """`length * factor`, rounded down."""
     if not is_symbolic(length):
         return int(length * factor)
-    numerator, denominator = float(factor).as_integer_ratio()
-    if denominator > 1024:  # the product would be rounded, differently for each length
+    ratio = Fraction(factor).limit_denominator(1024)
+    scaled = length * ratio.numerator // ratio.denominator
+    # Any other product is rounded, differently for each length.
+    condition = f"int(({length}) * {factor!r}) == {scaled}"
+    if ratio != factor and not (state.hint and state.hint(condition, f"not {condition}")):
         raise NotImplementedError(f"scaling a symbolic size by {factor} is not implemented: give the new size instead")
-    return length * numerator // denominator
+    return scaled

@@ -14,7 +14,7 @@ from tshim._core.sizes import Shape, is_symbolic, less
 from tshim._ops.helpers import Array, divide
 from tshim._ops.vision import formats
 from tshim._ops.vision.arguments import adaptive_size, check_dtype, check_image, pooling_windows
-from tshim._ops.vision.windows import FEW_TAPS, Window, Windows, inner_axes, patches, sliding, take, taps
+from tshim._ops.vision.windows import Window, Windows, inner_axes, patches, sliding, take, taps
 from tshim._registry import kernel, layouts
 
 
@@ -27,7 +27,7 @@ def _window_sums(x: Array, windows: Windows) -> Array:
         return patches(x, windows).sum(inner_axes(len(windows)))
     for axis, window in windows.items():
         one = {axis: window}
-        x = patches(x, one).sum(axis) if less(FEW_TAPS, window.size) else functools.reduce(operator.add, taps(x, one))
+        x = patches(x, one).sum(axis) if window.is_wide else functools.reduce(operator.add, taps(x, one))
     return x
 
 
@@ -69,11 +69,11 @@ def even_windows(lengths: Shape, size: Shape) -> Windows | None:
 
 def adaptive_table(length: int, count: int) -> tuple[Array, Array]:
     """The positions in each of `count` windows, and how many it has. A short window repeats its last position."""
-    if is_symbolic(length) or is_symbolic(count):
-        raise NotImplementedError("adaptive pooling of a symbolic size into uneven windows is not implemented")
-    stops = np.arange(count)
+    xp: Any = jnp if is_symbolic(length) or is_symbolic(count) else np
+    stops = xp.arange(count)
     starts, ends = stops * length // count, -(-(stops + 1) * length // count)
-    return np.minimum(starts[:, None] + np.arange((ends - starts).max()), ends[:, None] - 1), ends - starts
+    widest = (ends - starts).max() if xp is np else length // count + 2
+    return xp.minimum(starts[:, None] + xp.arange(widest), ends[:, None] - 1), ends - starts
 
 
 def adaptive_avg_pool(rank: int, x: Array, /, output_size: Shape) -> Array:
@@ -87,7 +87,7 @@ def adaptive_avg_pool(rank: int, x: Array, /, output_size: Shape) -> Array:
     divisor = 1
     for axis in range(-rank, 0):
         table, held = adaptive_table(lengths[axis], size[axis])
-        x = jnp.where(_along(np.arange(table.shape[1]) < held[:, None], axis), take(x, table, axis), 0).sum(axis)
+        x = jnp.where(_along(jnp.arange(table.shape[1]) < held[:, None], axis), take(x, table, axis), 0).sum(axis)
         divisor = divisor * _along(held, axis)
     return divide(x, jnp.asarray(divisor, x.dtype))
 

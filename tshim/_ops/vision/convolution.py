@@ -9,7 +9,7 @@ import numpy as np
 
 from tshim._core import dtypes
 from tshim._core.sizes import Shape, less
-from tshim._ops.helpers import Array
+from tshim._ops.helpers import Array, conformed
 from tshim._ops.multiplying import is_half, on_cpu
 from tshim._ops.vision import formats
 from tshim._ops.vision.arguments import check_dtype, check_rank, per_axis
@@ -194,6 +194,7 @@ def convolution_backward(
     _check_operands(x, weight, None, groups, transposed)
     channels = weight.shape[1] * groups if transposed else weight.shape[0]
     found, pull = jax.vjp(forward, x, weight, jnp.zeros(channels, x.dtype))
+    grad = conformed(grad, found.shape)
     if found.shape != grad.shape:
         raise RuntimeError(f"Expected grad_output to have size {list(found.shape)}, but got {list(grad.shape)}")
     return tuple(value if wanted else None for value, wanted in zip(pull(grad), output_mask, strict=True))

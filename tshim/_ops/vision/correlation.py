@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from tshim._core.sizes import Shape
+from tshim._core.sizes import Shape, is_symbolic
 from tshim._ops.helpers import Array
-from tshim._ops.multiplying import on_cpu, precision_of
+from tshim._ops.multiplying import as_rows, on_cpu, precision_of
 from tshim._ops.vision.windows import Window, Windows, counts, padded, taps
 
 # The gradient of a depthwise weight holds a copy of the input for each tap, so a larger kernel goes row by row.
@@ -62,7 +62,7 @@ def _to_blocks(x: Array, blocks: Shape = ()) -> Array:
 
 def _unstrided(x: Array, weight: Array, windows: Windows, groups: int) -> Array:
     if groups == 1 and all(size == 1 for size in weight.shape[1:-1]):
-        product = x.reshape(math.prod(x.shape[:-1]), x.shape[-1]) @ weight.reshape(weight.shape[0], x.shape[-1]).T
+        product = as_rows(x) @ weight.reshape(weight.shape[0], x.shape[-1]).T
         return jnp.moveaxis(product.reshape(*x.shape[:-1], weight.shape[0]), -1, 1)
     plain = {axis: Window(weight.shape[axis - 1], 1, 1, 0, 0, window.count) for axis, window in windows.items()}
     return _native(x, weight, plain, groups)
@@ -71,6 +71,10 @@ def _unstrided(x: Array, weight: Array, windows: Windows, groups: int) -> Array:
 def _native(x: Array, weight: Array, windows: Windows, groups: int) -> Array:
     """XLA's own convolution, of channels-last operands."""
     spatial = "DHW"[-len(windows) :]
+    if any(is_symbolic(window.count) and window.stride != 1 for window in windows.values()):
+        # JAX's derivative would pad by what the last stride leaves over, and takes no symbolic amount.
+        x = jnp.moveaxis(padded(jnp.moveaxis(x, -1, 1), windows), 1, -1)
+        windows = {axis: window._replace(before=0, after=0) for axis, window in windows.items()}
     found = lax.conv_general_dilated(
         x,
         jnp.moveaxis(weight, 0, -1),

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from tshim._core.sizes import is_symbolic
-from tshim._ops.helpers import Array
+from tshim._core.sizes import equal, is_symbolic, largest
+from tshim._ops.helpers import Array, divide
 
 
 class Axis(NamedTuple):
@@ -31,10 +31,20 @@ class Axis(NamedTuple):
     @property
     def step(self) -> Array:
         """The distance between output pixels, in input pixels."""
-        length, count = (self.xp.asarray(size).astype(self.real) for size in (self.length, self.count))
+        if self.factor > 0 and not self.align_corners:
+            return self.real(1 / self.factor)
+        # A GPU does not round a float32 quotient correctly.
+        length, count = (self.xp.asarray(size).astype(float) for size in (self.length, self.count))
         if self.align_corners:
-            return (count > 1) * (length - 1) / self.xp.maximum(count - 1, 1)
-        return self.real(1 / self.factor) if self.factor > 0 else length / count
+            length, count = (count > 1) * (length - 1), self.xp.maximum(count - 1, 1)
+        return divide(length, count).astype(self.real)
+
+    @property
+    def whole_step(self) -> int:
+        """A whole number, perhaps symbolic, that is at least 1 and at least `step`."""
+        if self.factor > 0 and not self.align_corners:
+            return math.ceil(self.step)
+        return self.length // largest(self.count - self.align_corners, 1) + 1
 
     def scaled(self, shift: float) -> Array:
         """`step * (n + shift)` for each output pixel, not yet rounded to `real`."""
@@ -61,7 +71,7 @@ def _whole(axis: Axis, sources: Array) -> Array:
 def nearest(axis: Axis, exact: bool, direct: bool) -> Array:
     """PyTorch has two sets of nearest kernels, which round apart. The `direct` ones always work in float32."""
     if direct:
-        ignores_factor = not exact and axis.count in (axis.length, 2 * axis.length)
+        ignores_factor = not exact and axis.factor and any(equal(axis.count, n * axis.length) for n in (1, 2))
         axis = axis._replace(real=np.float32, factor=0 if ignores_factor else axis.factor)
     sources = axis.centres().astype(float) + 0.5 if exact and not direct else axis.scaled(0.5 if exact else 0)
     return _whole(axis, sources)
@@ -95,7 +105,7 @@ def _around(axis: Axis, centres: Array, offsets: range) -> tuple[Array, Array]:
 
 
 def linear(axis: Axis) -> Table:
-    if axis.length == axis.count:
+    if equal(axis.length, axis.count):
         positions, fraction = axis.xp.arange(axis.count)[:, None].repeat(2, 1), axis.xp.zeros(axis.count)
     else:
         positions, fraction = _around(axis, axis.centres().clip(0), range(2))
@@ -109,19 +119,19 @@ def cubic(axis: Axis) -> Table:
 
 def _antialiased(axis: Axis, radius: int, shape: Callable[[Array], Array]) -> Table:
     """The filter is widened by the step when that shrinks the image, then cut at the edges and normalised."""
-    if axis.xp is not np:
-        raise NotImplementedError("antialiased resizing along a dimension of symbolic size is not implemented")
-    width = max(axis.step, axis.real(1))
+    xp = axis.xp
+    width = xp.maximum(axis.step, axis.real(1))
     reach = radius * width
     centres = axis.scaled(0.5).astype(axis.real)[:, None]
-    starts = np.maximum(((centres - reach).astype(float) + 0.5).astype(np.int64), 0)
-    ends = np.minimum(((centres + reach).astype(float) + 0.5).astype(np.int64), axis.length)
-    positions = starts + np.arange(np.clip((ends - starts).max(), 1, 2 * math.ceil(reach) + 1))
-    distances = np.abs((positions - centres.astype(float) + 0.5) * float(1 / width))
+    starts = xp.maximum(((centres - reach).astype(float) + 0.5).astype(int), 0)
+    ends = xp.minimum(((centres + reach).astype(float) + 0.5).astype(int), axis.length)
+    most = 2 * radius * axis.whole_step + 1
+    positions = starts + xp.arange(np.clip((ends - starts).max(), 1, 2 * math.ceil(reach) + 1) if xp is np else most)
+    distances = xp.abs((positions - centres.astype(float) + 0.5) * divide(axis.real(1), width).astype(float))
     live = positions < ends
-    weights = np.where(live & (distances < radius), shape(distances), 0)
-    totals = weights.cumsum(1)[:, -1:]
-    return Table(np.minimum(positions, axis.length - 1), weights / np.where(totals == 0, 1, totals), live)
+    weights = xp.where(live & (distances < radius), shape(distances), 0)
+    totals = weights.cumsum(1)[:, -1:] if xp is np else weights.sum(1, keepdims=True)
+    return Table(xp.minimum(positions, axis.length - 1), divide(weights, xp.where(totals == 0, 1, totals)), live)
 
 
 def smooth_linear(axis: Axis) -> Table:
@@ -129,19 +139,21 @@ def smooth_linear(axis: Axis) -> Table:
 
 
 def smooth_cubic(axis: Axis) -> Table:
-    return _antialiased(axis, 2, lambda distance: np.where(distance < 1, _near(distance, -0.5), _far(distance, -0.5)))
+    return _antialiased(axis, 2, lambda d: axis.xp.where(d < 1, _near(d, -0.5), _far(d, -0.5)))
 
 
 def lanczos(axis: Axis) -> Table:
-    return _antialiased(axis, 3, lambda distance: np.sinc(distance) * np.sinc(distance / 3))
+    return _antialiased(axis, 3, lambda distance: axis.xp.sinc(distance) * axis.xp.sinc(distance / 3))
 
 
-def fixed_point(table: Table) -> tuple[Table, int]:
+def fixed_point(xp: Any, table: Table) -> tuple[Table, Array]:
     """For uint8 images: the weights as 16-bit integers, and how many of their bits are fractional."""
-    weights = table.weights.copy()
-    for tap in range(1, weights.shape[1]):  # taps that were clamped to one pixel are rounded as one
-        same = table.positions[:, tap] == table.positions[:, tap - 1]
-        weights[same, tap] += weights[same, tap - 1]
-        weights[same, tap - 1] = 0
-    bits = next((n for n in range(22) if weights.max() * 2 ** (n + 1) + 0.5 >= 2**15), 22)
-    return Table(table.positions, np.trunc(weights * 2**bits + np.copysign(0.5, weights))), bits
+    weights = table.weights
+    if table.live is None:  # taps that were clamped to one pixel are rounded as one
+        taps = list(weights.T)
+        for tap in range(1, len(taps)):
+            same = table.positions[:, tap] == table.positions[:, tap - 1]
+            taps[tap - 1 : tap + 1] = xp.where(same, 0, taps[tap - 1]), taps[tap] + xp.where(same, taps[tap - 1], 0)
+        weights = xp.stack(taps, 1)
+    bits = (weights.max() * 2.0 ** np.arange(1, 23) + 0.5 < 2**15).sum().astype(np.int32)
+    return Table(table.positions, xp.trunc(weights * (1 << bits) + xp.copysign(0.5, weights)), table.live), bits

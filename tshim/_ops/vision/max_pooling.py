@@ -16,12 +16,12 @@ from jax import lax
 from tshim._core import dtypes
 from tshim._core.device import target
 from tshim._core.sizes import Shape, less
-from tshim._ops.helpers import Array, divide, index_dtype, require_within
+from tshim._ops.helpers import Array, conformed, divide, index_dtype, require_within
 from tshim._ops.vision import formats
 from tshim._ops.vision.arguments import adaptive_size, check_image, per_axis, pooling_windows
 from tshim._ops.vision.average_pooling import adaptive_table, even_windows
 from tshim._ops.vision.slopes import with_slope
-from tshim._ops.vision.windows import FEW_TAPS, Windows, counts, inner_axes, patches, take, taps
+from tshim._ops.vision.windows import Windows, counts, inner_axes, patches, take, taps
 from tshim._registry import kernel, layouts
 
 Pair = tuple[Array, Array]
@@ -103,13 +103,13 @@ def _pool(x: Array, windows: Windows) -> Pair:
     # One axis at a time, the last first, finds the same winners as a row-major search of the whole window.
     for axis in reversed(windows):
         one = {axis: windows[axis]}
-        if less(FEW_TAPS, windows[axis].size):
+        if windows[axis].is_wide:
             values, places = _winners_along(patches(values, one, lowest), patches(places, one, nowhere), axis, nowhere)
         else:
             values, places = _winners_among(taps(values, one, lowest), taps(places, one, nowhere), nowhere)
     places = jnp.broadcast_to(places, values.shape)
     if floating:
-        tiled = all(w.tiles and not w.before for w in windows.values())
+        tiled = all(w.tiles and not (w.before or w.is_wide) for w in windows.values())
         tiled = tiled and not less(_FEW_CELLS, math.prod(w.size for w in windows.values()))
         slope = functools.partial(_select, windows) if tiled else functools.partial(_read_inside, rank)
         values = with_slope(slope, values, x, places)
@@ -141,6 +141,7 @@ def max_pool_backward(
     indices: Array,
 ) -> Array:
     pooled = (*x.shape[:-rank], *counts(pooling_windows(x, rank, kernel_size, stride, padding, dilation, ceil_mode)))
+    grad, indices = conformed(grad, pooled), conformed(indices, pooled)
     if grad.shape != pooled or grad.dtype != x.dtype:
         raise RuntimeError(f"Expected grad_output to be {x.dtype}{list(pooled)}, not {grad.dtype}{list(grad.shape)}")
     _check_indices(indices, grad)

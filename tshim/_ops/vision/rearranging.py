@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from tshim._core import dtypes
-from tshim._core.sizes import Shape, wrap_dim
-from tshim._ops.helpers import Array
+from tshim._core.sizes import Shape, equal, wrap_dim
+from tshim._ops.helpers import Array, conformed
 from tshim._ops.vision import formats
 from tshim._ops.vision.arguments import check_image, per_axis
 from tshim._ops.vision.windows import Windows, all_fit, counts, patches, sliding
@@ -88,8 +88,9 @@ def pixel_shuffle(x: Array, factor: int, /) -> Array:
 def pixel_unshuffle(x: Array, factor: int, /) -> Array:
     _check_factor("pixel_unshuffle", x, factor)
     *lead, channels, height, width = x.shape
-    if height % factor or width % factor:
+    if not (equal(height % factor, 0) and equal(width % factor, 0)):
         raise RuntimeError(f"pixel_unshuffle expects sizes divisible by {factor}, but got {[height, width]}")
+    x = conformed(x, (*lead, channels, height // factor * factor, width // factor * factor))
     x = _permuted(x.reshape(*lead, channels, height // factor, factor, width // factor, factor), 1, 3, 0, 2)
     return x.reshape(*lead, channels * factor**2, *x.shape[-2:])
 

@@ -12,7 +12,7 @@ from jax import lax
 
 from tshim._core import dtypes
 from tshim._core.formats import channels_last, channels_last_3d
-from tshim._core.sizes import Shape, less
+from tshim._core.sizes import Shape, equal, less
 from tshim._core.tensor import Tensor
 from tshim._ops.helpers import Array
 from tshim._ops.vision import filters
@@ -93,9 +93,7 @@ def _filter(table_of: Callable[[Axis], Table], axes: Axes, x: Array) -> Array:
 def _filter_bytes(table_of: Callable[[Axis], Table], axes: Axes, x: Array) -> Array:
     """In fixed point, rounding to bytes after each axis."""
     for dim, axis in axes.items():
-        if axis.xp is not np:
-            raise NotImplementedError("interpolating uint8 along a dimension of symbolic size is not implemented")
-        table, bits = filters.fixed_point(table_of(axis._replace(real=np.float64)))
+        table, bits = filters.fixed_point(axis.xp, table_of(axis._replace(real=np.float64)))
         sums = _weighted(x.astype(np.int32), table, dim) + (1 << bits >> 1)
         x = jnp.clip(sums >> bits, 0, 255).astype(np.uint8)
     return x
@@ -105,7 +103,7 @@ def _interpolate(
     table_of: Callable[[Axis], Table], rank: int, x: Array, size: Shape, factors: Factors, align_corners: bool
 ) -> Array:
     axes = _axes(x, rank, size, factors, align_corners)
-    changed = {dim: axis for dim, axis in axes.items() if axis.length != axis.count}
+    changed = {dim: axis for dim, axis in axes.items() if not equal(axis.length, axis.count)}
     if x.dtype == np.uint8:
         return _filter_bytes(table_of, changed, x)
     # An axis may keep its size although its factor is not 1. PyTorch's antialiased kernels skip it in forward only.

@@ -8,11 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from tshim._core.sizes import less
+from tshim._core.sizes import is_symbolic, less
 from tshim._ops.helpers import Array
 
 # Beyond this many taps along an axis, one gather compiles faster than a slice for each.
-FEW_TAPS = 16
+_FEW_TAPS = 16
 
 
 class Window(NamedTuple):
@@ -28,6 +28,11 @@ class Window(NamedTuple):
     @property
     def span(self) -> int:
         return (self.count - 1) * self.stride + self.dilation * (self.size - 1) + 1
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether it has too many positions for a slice each."""
+        return is_symbolic(self.size) or self.size > _FEW_TAPS
 
     @property
     def tiles(self) -> bool:
@@ -100,7 +105,7 @@ def patches(x: Array, windows: Windows, fill: Any = 0) -> Array:
         if window.tiles:
             x = padded(x, {axis: window}, fill)
             x = x.reshape(*x.shape[:axis], window.count, window.size, *x.shape[x.ndim + axis + 1 :])
-        elif less(FEW_TAPS, window.size):
+        elif window.is_wide:
             table = window.stride * jnp.arange(window.count)[:, None] + window.dilation * jnp.arange(window.size)
             x = take(padded(x, {axis: window}, fill), table, axis)
         else:

@@ -1,0 +1,88 @@
+"""Telling sizes that keep changing from the several widths of one model.
+
+Only counts decide, never clocks, so a script pads the same calls each time that it runs.
+"""
+
+from __future__ import annotations
+
+import collections
+import os
+import weakref
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from tshim._core.sizes import Shape
+from tshim._core.state import state
+from tshim._core.tensor import Tensor
+
+# "auto", "off", or "always", which is for testing.
+mode = os.environ.get("TSHIM_BUCKETS") or "auto"
+if mode not in ("auto", "off", "always"):
+    raise ValueError(f"TSHIM_BUCKETS must be auto, off or always, not {mode!r}")
+
+# The sizes of the parameters that are alive. They differ from layer to layer, and not from call to call.
+WIDTHS: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
+# Sizes change once so many earlier calls differed in just those: if they grow by one or came in different training
+# steps, if they are one size, and if they are several.
+_OTHERS_IN_TURN, _OTHERS_FOR_ONE, _OTHERS_FOR_SEVERAL = 2, 3, 5
+_REMEMBERED = 48
+
+
+def note_widths(parameter: Tensor) -> Tensor:
+    WIDTHS.update((size, parameter) for size in parameter._spec.shape if type(size) is int)
+    return parameter
+
+
+class Change(NamedTuple):
+    """The positions of the sizes that keep changing, and whether they grow by one, as in decoding."""
+
+    positions: tuple[int, ...]
+    grows: bool = False
+
+
+class History:
+    """The latest sizes of calls that are otherwise alike, each with the count of backward passes before it."""
+
+    def __init__(self) -> None:
+        self._calls: collections.deque[tuple[Shape, int]] = collections.deque(maxlen=_REMEMBERED)
+
+    def note(self, sizes: Shape, suspects: Collection[int] | None) -> Change | None:
+        """Remember a new call. If an operand is padded, `suspects` has its padded sizes."""
+        lines = collections.defaultdict(list)
+        for call in list(self._calls):
+            lines[tuple([n for n, size in enumerate(call[0]) if size != sizes[n]])].append(call)
+        self._calls.append((sizes, state.backward_passes))
+        for positions, others in sorted(lines.items(), key=lambda line: (-len(line[1]), len(line[0]))):
+            values = {sizes[n] for n in positions}
+            if any(value < 2 or value in WIDTHS for value in values):
+                continue
+            steps = {state.backward_passes, *(step for _, step in others)}
+            grows = bool(positions) and all(
+                sizes[n] - other[n] == back for back, (other, _) in enumerate(others[:-3:-1], 1) for n in positions
+            )
+            if (
+                len(others) >= (_OTHERS_FOR_ONE if len(values) < 2 else _OTHERS_FOR_SEVERAL)
+                or (len(others) if grows else len(steps) - 1) >= _OTHERS_IN_TURN
+                or (suspects is not None and values.issubset(suspects))
+            ):
+                return Change(positions, grows and len(steps) == 1)
+        return None
+
+
+def positions_of(values: Collection[int], sizes: Sequence[int]) -> Change:
+    return Change(tuple([n for n, size in enumerate(sizes) if size > 1 and size in values]))
+
+
+class Share:
+    """Whether something has come `needed` times, and at least once in every `period` ticks of a clock on average."""
+
+    __slots__ = ("count", "needed", "period", "since")
+
+    def __init__(self, needed: int, period: int) -> None:
+        self.needed, self.period, self.count, self.since = needed, period, 0, 0
+
+    def add(self, now: int) -> bool:
+        if not self.count or now - self.since > self.period * (self.count + 1):
+            self.count, self.since = 0, now
+        self.count += 1
+        return self.count >= self.needed
