@@ -9,8 +9,8 @@ import pytest
 import tshim as torch
 import tshim.nn.functional as F
 from tshim import nn
-from tshim._dispatch import buckets
-from tshim._execute import fusion, queue, runs
+from tshim._execute import fusion, queue
+from tshim._execute.padding import history
 from tshim.testing import assert_close
 from tshim.utils.checkpoint import checkpoint
 
@@ -87,7 +87,7 @@ def test_a_loop_that_reads_nothing_is_cut_and_fused(programs):
 
     def work():
         nonlocal x
-        for _ in range(8 * runs.SHORTEST_LOOP):
+        for _ in range(8 * fusion.SHORTEST_LOOP):
             x = x @ weight
 
     work()
@@ -199,7 +199,7 @@ def test_code_that_never_repeats_is_mostly_not_noted_and_a_later_loop_is_fused(m
 
 
 def test_a_size_that_stays_after_many_that_passed_is_fused(programs, monkeypatch):
-    monkeypatch.setattr(buckets, "mode", "off")  # a padded kernel has one shape
+    monkeypatch.setattr(history, "mode", "off")  # a padded kernel has one shape
     model = nn.Sequential(nn.Linear(8, 8), nn.Tanh(), nn.Linear(8, 8), nn.Tanh())
     warm = torch.eye(2)
 

@@ -40,6 +40,8 @@ _NEW_FOR = 72
 _PACKABLE = frozenset({int, float})
 # `write_through` for a view whose sizes keep changing. It says whether it has written.
 write_padded: Callable[[Tensor, Buffer, Spec], bool] | None = None
+# `execute` for a call that may read part of a padded storage. None if it does not.
+over_padding: Callable[..., list[Tensor] | None] | None = None
 
 
 def as_examples(numbers: Sequence[Any]) -> list[jax.Array]:
@@ -86,6 +88,9 @@ class Computation:
         # Whether it is one of many that differ only in their shapes, and so has no place in a run that repeats.
         self.is_passing = False
         self.streak: passing.Streak | None = None
+        # How often it came in runs that were new, and whether that has varied so much that runs are cut before it.
+        self.repeats_seen: frozenset[int] = frozenset()
+        self.heads_loop = False
         # Whether it only makes integers from integers, such as the ids and masks of a growing text.
         self.is_bookkeeping: bool | None = None
         # Plans that others derive from this one and that are to last as long, such as its form under `vmap`.
@@ -179,6 +184,11 @@ class Computation:
         if (sizing := self.sizing) is not None:
             if (found := sizing.run(self, tensors, numbers, donate, on_host)) is not None:
                 return found
+        for tensor in tensors:
+            if tensor._storage.buffer.padding and over_padding is not None and (not on_host or has_queued(tensors)):
+                if (found := over_padding(self, tensors, numbers, donate)) is not None:
+                    return found
+                break
         if state.resting:
             state.resting -= not on_host
         # The host lane stays out of the queue, unless it would have to cut that for an operand.

@@ -6,10 +6,11 @@ same bits each time that it is run.
 
 from __future__ import annotations
 
+import collections
 import os
 import threading
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tshim._core.device import CPU
 from tshim._core.state import state
@@ -17,6 +18,9 @@ from tshim._execute import allocator, checks
 from tshim._execute.fused_programs import Program, wait_for_compiles
 from tshim._execute.passing import Variants
 from tshim._execute.steps import Step
+
+if TYPE_CHECKING:
+    from tshim._execute.computation import Computation
 
 mode = os.environ.get("TSHIM_FUSE") or "auto"
 if mode not in ("auto", "off", "always"):
@@ -38,8 +42,14 @@ _RUNS_IN_A_STEP = 256
 # twice as long, in kernels, up to a limit.
 _SAMPLE_RUNS, _SAMPLE_KERNELS, _NEARLY_ALL = 32, 4096, 0.8
 _SHORTEST_REST, _LONGEST_REST = 8192, 65_536
+# A run of this many kernels is cut when its first comes again, which is how a loop that reads nothing shows.
+SHORTEST_LOOP = 64
+# A kernel heads a loop once it has come in new runs so many different numbers of times, and at least so often.
+_DIFFERENT_COUNTS, _FEWEST_PASSES = 5, 16
 # In kernels of a run, and in elements of a tensor.
 _LONG, _LARGE = 16, 1 << 16
+# A run with a padded tensor of so many elements must come so many times as often.
+_HEAVY, _PATIENCE = 1 << 19, 16
 
 
 class Prefix:
@@ -151,6 +161,13 @@ class Fusion:
         # Why it is to run kernel by kernel for good, if it is.
         self.obstacle: str | None = None
         self._counted_in = -1
+        kernels = [prefix.step.computation for prefix in end.path()] if end.length >= SHORTEST_LOOP else []
+        self.is_loop_body = bool(kernels) and kernels[0].heads_loop
+        _find_loop_head(kernels)
+        # On the CPU, fusing large kernels gains little, and with padded ones that little is shared among the buckets.
+        steps = [prefix.step for prefix in end.path()] if end.step.computation.device is CPU else []
+        is_heavy = any(step.largest >= _HEAVY and not step.computation.has_true_sizes for step in steps)
+        self.patience = _PATIENCE if is_heavy else 1
 
     def note(self, held: frozenset[int], offsets: list[int], reason: str, is_hurried: bool) -> Program | None:
         """Count an end of this run, with these slots still held. Gives the program, if that is in use and will do."""
@@ -167,7 +184,7 @@ class Fusion:
             if program.misses < COMPILE_AT and not at_once:
                 return None
             self.program, self.in_use, self.count = None, False, 1
-        if self.obstacle is not None or not (at_once or is_hurried or self._counts()):
+        if self.obstacle is not None or not (at_once or is_hurried or self._counts() or self.is_loop_body):
             return None
         self._learn(held, offsets)
         self.count += 1
@@ -177,12 +194,16 @@ class Fusion:
         is_early = _has_loop and self.count >= EARLY_AT and self.end.step.computation.device is not CPU
         is_due = at_once or (is_hurried and self.count >= HURRIED_AT)
         if self.program is None:
-            if is_due or self.count >= COMPILE_AT or (is_early and 2 * _fused < MOST_FUSED):
+            if is_due or self.count >= COMPILE_AT * self.patience or (is_early and 2 * _fused < MOST_FUSED):
                 self._compile(held)
             is_early = False
         if self.program is not None:
             is_quick = self.end.length <= SHORT or self.program.compiled.done()
-            if is_due or self.count >= FUSE_AT or (is_early and self.program.is_early and is_quick):
+            if (
+                is_due
+                or self.count >= FUSE_AT + COMPILE_AT * (self.patience - 1)
+                or (is_early and self.program.is_early and is_quick)
+            ):
                 self._switch(self.program)
         return self.program if at_once else None
 
@@ -225,6 +246,19 @@ class Fusion:
         for prefix in self.end.path():
             prefix.defers = True
         self.in_use = True
+
+
+def _find_loop_head(kernels: Sequence[Computation]) -> None:
+    """A loop inside a run, whose count of passes keeps changing, makes each run new. Runs are then cut at its head."""
+    counts = collections.Counter(kernels)
+    for kernel, count in counts.items():
+        if count >= _FEWEST_PASSES:
+            kernel.repeats_seen |= {count}
+    heads = [kernel for kernel in reversed(counts) if len(kernel.repeats_seen) >= _DIFFERENT_COUNTS]
+    if heads:
+        min(heads, key=counts.__getitem__).heads_loop = True
+        for kernel in counts:
+            kernel.repeats_seen = frozenset()
 
 
 def _needed(path: Sequence[Prefix], held: frozenset[int]) -> list[Prefix]:

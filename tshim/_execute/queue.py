@@ -62,7 +62,9 @@ def has_queued(tensors: Sequence[Tensor]) -> bool:
     """Whether one of these tensors is a result of this thread's run on the CPU."""
     run = state.run
     for tensor in tensors if run is not None and run.device is CPU else ():
-        if type(buffer := tensor._storage.buffer) is QueuedBuffer and buffer.run is run:
+        buffer = tensor._storage.buffer
+        buffer = buffer.inner._storage.buffer if buffer.padding else buffer  # type: ignore[attr-defined]
+        if type(buffer) is QueuedBuffer and buffer.run is run:
             return True
     return False
 
@@ -85,7 +87,9 @@ def submit(
     if prefix is None or run.device is not computation.device or run.mesh != mesh:
         _begin(computation, lane, mesh, "a kernel on another device")
         return submit(computation, tensors, numbers, donate, lane, mesh)
-    if prefix.length >= run.shortest and (computation is run.first or prefix.length >= run.longest):
+    if prefix.length >= run.shortest and (
+        computation is run.first or computation.heads_loop or prefix.length >= run.longest
+    ):
         _begin(computation, lane, mesh, "the next pass of a loop")
         return submit(computation, tensors, numbers, donate, lane, mesh)
 

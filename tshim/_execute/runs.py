@@ -30,8 +30,6 @@ from tshim._execute.fusion import Fusion, Prefix
 if TYPE_CHECKING:
     from tshim._execute.computation import Computation
 
-# A run of this many kernels is cut when its first comes again, which is how a loop that reads nothing shows.
-SHORTEST_LOOP = 64
 # A run is cut at this many kernels, and one of passing kernels at the second number.
 MOST_KERNELS, _MOST_PASSING = 8192, 24
 
@@ -50,7 +48,7 @@ class Run:
         self.prefix: Prefix | None = fusion.root((self.device, mesh, self.settings), at_once)
         self.end, self.defers = self.prefix, True
         self.is_hurried = state.is_hurried()
-        self.shortest, self.longest = (_MOST_PASSING,) * 2 if passing else (SHORTEST_LOOP, MOST_KERNELS)
+        self.shortest, self.longest = (_MOST_PASSING,) * 2 if passing else (fusion.SHORTEST_LOOP, MOST_KERNELS)
         # For passing kernels: the run, perhaps still open, whose results they read.
         self.after: Run | None = None
         # The prefix that the last kernel outside the queue came after, and how many others came in between.

@@ -20,13 +20,11 @@ from tshim._core.storage import Storage
 from tshim._core.tensor import Tensor, wrap
 from tshim._execute.executables import Executable
 
-# Above this size there is a bucket between each power of two and the next.
-FINER_FROM = 128
 
-
-def bucket(size: int, smallest: int = 1, finer_from: int = FINER_FROM) -> int:
+def bucket(size: int, smallest: int = 1, is_fine: bool = False) -> int:
+    """The next power of two, or with `is_fine` three quarters of that if those will do."""
     power = max(smallest, 1 << (size - 1).bit_length())
-    return power * 3 // 4 if max(finer_from, smallest) < size <= power * 3 // 4 else power
+    return power * 3 // 4 if is_fine and max(smallest, 8) < size <= power * 3 // 4 else power
 
 
 class Padding(NamedTuple):

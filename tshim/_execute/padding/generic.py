@@ -32,10 +32,9 @@ __all__ = ["Generic", "Program", "rules"]
 
 # A symbol's first bucket is the largest power of two, up to this size, at which no array has more than these elements.
 # One that grows is soon past any size, and may start larger.
-_FIRST_SIZE, _FIRST_GROWING_SIZE, _FIRST_ELEMENTS = 64, 256, 1 << 17
-_FIRST_SIZE_IN_TESTS = 8
-# A size that follows from others keeps more of their proportions.
-_DERIVED_FINER_FROM = 8
+_FIRST, _FIRST_IF_GROWING, _FIRST_IN_TESTS = (64, 1 << 19), (256, 1 << 17), (8, 1 << 17)
+# With an array of so many elements, the work that finer buckets save is worth their compiles.
+_LARGE = 1 << 21
 _MONOMIAL = re.compile(r"[\w*^]+")
 
 
@@ -66,6 +65,7 @@ class Generic:
         shown = {place for places in self.result_places for place in places}
         self._is_rounded = [n in shown and not _MONOMIAL.fullmatch(name) for n, name in enumerate(self.names)]
         counts = {str(math.prod(shape)) for shape in shapes}
+        self._counts = formula(symbols.count, tuple(counts))
         self.smallest = [self._smallest(n, counts) for n in range(symbols.count)]
         self.programs: dict[Any, Program] = {}
         # What others work out from the computation with symbols, such as its derivatives.
@@ -94,10 +94,10 @@ class Generic:
 
     def _smallest(self, symbol: int, counts: set[str]) -> int:
         own = formula(self.symbols.count, tuple(each for each in counts if re.search(rf"{PREFIX}{symbol}\b", each)))
-        size = _FIRST_SIZE_IN_TESTS if history.mode == "always" else _FIRST_GROWING_SIZE if self.grows else _FIRST_SIZE
+        size, most = _FIRST_IN_TESTS if history.mode == "always" else _FIRST_IF_GROWING if self.grows else _FIRST
         while size > 2:
             values = [size if n == symbol else max(size, hint) for n, hint in enumerate(self.hints)]
-            if max(own(*values), default=0) <= _FIRST_ELEMENTS:
+            if max(own(*values), default=0) <= most:
                 break
             size //= 2
         return size
@@ -118,17 +118,17 @@ class Generic:
 
     def rooms(self, sizes: Shape, offered: Sequence[Sequence[int]]) -> Shape:
         """The room for each of the `sizes`. A symbol takes one that its operands have, unless that wastes too much."""
-        found = []
+        found, is_large = [], max(self._counts(*sizes[: self.symbols.count]), default=0) >= _LARGE
         for size, smallest, choices in zip(sizes, self.smallest, offered, strict=False):
-            own = bucket(size + (history.mode == "always"), smallest)
-            found.append(min([room for room in choices if room <= max(own, 2 * size)], default=own))
+            own = bucket(size + (history.mode == "always"), smallest, is_large)
+            found.append(min([room for room in choices if room <= max(own, 0 if is_large else 2 * size)], default=own))
         widest = max(found, default=0)
         for n, full in enumerate(self.sizes(*found)[len(found) :], len(found)):
             if sizes[n] == 1 or full < sizes[n]:
                 full = bucket(sizes[n])
             elif self._is_rounded[n]:
                 # Rooms must not grow with each call, as those of a cache would.
-                full = bucket(full, 1, _DERIVED_FINER_FROM) if full <= widest else max(widest, bucket(sizes[n]))
+                full = bucket(full, 1, True) if full <= widest else max(widest, bucket(sizes[n], 1, is_large))
             found.append(full)
         return tuple(found)
 

@@ -22,9 +22,9 @@ if mode not in ("auto", "off", "always"):
 
 # The sizes of the parameters that are alive. They differ from layer to layer, and not from call to call.
 WIDTHS: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
-# Sizes change once so many earlier calls differed in just those: if they grow by one or came in different training
-# steps, if they are one size, and if they are several.
-_OTHERS_IN_TURN, _OTHERS_FOR_ONE, _OTHERS_FOR_SEVERAL = 2, 3, 5
+# Sizes change once so many earlier calls differed in just those: if they grow by one, if they are one size, and if
+# they are several. One is enough if it came in another training step, or if an operand is padded along them.
+_OTHERS_IF_GROWING, _OTHERS_FOR_ONE, _OTHERS_FOR_SEVERAL = 2, 3, 5
 _REMEMBERED = 48
 
 
@@ -62,7 +62,8 @@ class History:
             )
             if (
                 len(others) >= (_OTHERS_FOR_ONE if len(values) < 2 else _OTHERS_FOR_SEVERAL)
-                or (len(others) if grows else len(steps) - 1) >= _OTHERS_IN_TURN
+                or (grows and len(others) >= _OTHERS_IF_GROWING)
+                or len(steps) > 1
                 or (suspects is not None and values.issubset(suspects))
             ):
                 return Change(positions, grows and len(steps) == 1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -21,6 +22,8 @@ from tshim._execute.padding import buffers, families, geometry, history, operand
 from tshim._execute.padding.buffers import PaddedBuffer, Padding
 from tshim._execute.padding.families import Choice, Recipe
 from tshim._execute.padding.generic import Generic, Program
+from tshim._execute.padding.symbols import Symbols
+from tshim._execute.queue import has_queued
 
 # Interpreters at these stages would see the padded tensors.
 _WATCHED = frozenset({"access", "kernel", "new_storage", "write"})
@@ -66,7 +69,7 @@ class Sizing:
         if (choose := self._choose) is None:
             return self.generic
         choice = None
-        if history.mode != "off":
+        if history.mode != "off" or own.sizing is not self:
             padded = [(padding, tensor._spec) for tensor in tensors if (padding := tensor._storage.buffer.padding)]
             suspects = {size for pair in padded for size in geometry.sizes_along_padding(*pair)} if padded else None
             choice = choose(suspects, numbers, functools.partial(own.trace_shapes, numbers))
@@ -83,20 +86,27 @@ class Sizing:
             self.generic = generic
             if changing := state.changing_sizes():
                 changing.update(sizes[n] for places in generic.result_places for n in places if n is not None)
-        own.keeps_changing, self._choose = choice is not None, None
+        own.keeps_changing, self._choose = own.keeps_changing or own.sizing is self, None
         return self.generic
 
     def run(
         self, own: Computation, tensors: Sequence[Tensor], numbers: Sequence[Any], donate: bool, on_host: bool
     ) -> list[Tensor] | None:
         """What `execute` gives. None if the call is to go on at its true sizes."""
-        if on_host and not (own.host is True and own.queues is not False and any(map(_is_padded_result, tensors))):
+        if on_host and not (own.host is True and own.queues is not False and has_queued(tensors)):
             return None
         generic = self.decide(own, tensors, numbers) if ANY_STACK or self._choose else self.generic
         if own.is_exact_on_host and own.keeps_changing and not _is_watched():
-            if generic is None or generic.obstacle or all(tensor._storage.buffer.on_host for tensor in tensors):
+            if generic is None or generic.obstacle or _suits_host(generic, tensors, on_host):
                 return own.on_host(tensors, numbers)
-        if generic is None or generic.obstacle or self._has_settled(own, generic):
+        if generic is None or self._has_settled(own, generic):
+            return None
+        return self.call(own, generic, tensors, numbers, donate)
+
+    def call(
+        self, own: Computation, generic: Generic, tensors: Sequence[Tensor], numbers: Sequence[Any], donate: bool
+    ) -> list[Tensor] | None:
+        if generic.obstacle:
             return None
         if not own.targets:
             return self._call(own, generic, tensors, numbers, donate)
@@ -214,9 +224,11 @@ def _shape(spec: Spec, places: Sequence[int | None], sizes: Shape) -> Shape:
     return tuple([size if place is None else sizes[place] for size, place in zip(spec.shape, places, strict=True)])
 
 
-def _is_padded_result(tensor: Tensor) -> bool:
-    buffer = tensor._storage.buffer
-    return buffer.padding is not None and buffer.is_queued
+def _suits_host(generic: Generic, tensors: Sequence[Tensor], is_small: bool) -> bool:
+    """A small exact kernel goes to XLA only so as not to cut a run of padded ones."""
+    if is_small:
+        return generic.grows or not any(tensor._storage.buffer.padding for tensor in tensors)
+    return all(tensor._storage.buffer.on_host for tensor in tensors)
 
 
 def _is_watched() -> bool:
@@ -251,7 +263,23 @@ def _write_padded(target: Tensor, buffer: Buffer, spec: Spec) -> bool:
     return write.sizing.run(write, [target, wrap(buffer, spec)], (), True, False) is not None
 
 
-computations.write_padded = _write_padded
+def _over_padding(own: Computation, tensors: Sequence[Tensor], numbers: Any, donate: bool) -> list[Tensor] | None:
+    """A call at its true sizes reads part of a padded storage in place, such as the last row of a sequence."""
+    if _is_watched() or all(not each._storage.buffer.padding or operands.is_whole(each) for each in tensors):
+        return None
+    sizing = own.derived.get(Sizing) or own.derived.setdefault(Sizing, Sizing(functools.partial(_without_symbols, own)))
+    generic = sizing.decide(own, (), numbers)
+    return generic and sizing.call(own, generic, tensors, numbers, donate)  # type: ignore[no-any-return]
+
+
+def _without_symbols(own: Computation, suspects: Any, numbers: Sequence[Any], check: Any) -> Choice:
+    try:
+        return Choice(Generic(copy.copy(own), Symbols(0), (), numbers, grows=False))
+    except Exception:
+        return Choice(None)  # the call itself raises, or else only the host lane can make it
+
+
+computations.write_padded, computations.over_padding = _write_padded, _over_padding
 
 
 def forget() -> None:

@@ -35,7 +35,7 @@ _exact: set[int] = set()
 
 
 def bucket(count: int) -> int:
-    return buffers.bucket(count, smallest=64)
+    return buffers.bucket(count, smallest=64, is_fine=count > 128)
 
 
 def _neutral(how: str, dtype: Any) -> Any:
