@@ -14,10 +14,12 @@ test: $(VENV)/ready
 	TSHIM_SIMULATE=cuda $(BIN)/python -m pytest -n 2 tests/accelerator tests/fusion
 
 # The conformance slice on a simulated GPU and TPU, side by side, with each program lowered for the real platform too.
+# Then changing shapes on the simulated GPU.
 REPLAY ?= --slice --modes eager,grad,errors
 
 test-accelerators: $(VENV)/ready
 	$(MAKE) --jobs 2 --output-sync replay-cuda replay-tpu
+	TSHIM_SIMULATE=cuda $(BIN)/python -m pytest -n 2 tests/shapes
 
 replay-cuda replay-tpu: replay-%: $(VENV)/ready
 	TSHIM_SIMULATE=$* $(BIN)/python -m conformance --device $* --lower $(REPLAY)

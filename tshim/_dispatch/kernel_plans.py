@@ -70,7 +70,7 @@ def kernel_plan(entry: Entry, source: Entry, values: Sequence[Any], specs: Seque
     key = entry, place, count, Template(list(values)).key, *slots_in(list(values))
     plan = _PLANS.get(key)
     if plan is None:
-        retention.add((entry, *[spec.shape for spec in specs]))
+        retention.add((entry, key[3], *[spec.shape for spec in specs]))
         plan = KernelPlan(entry, source, values, specs, place, count)
         if place is not META:
             plan.sizing = Sizing.by(functools.partial(_recipe, entry, source, values, specs, place, count))

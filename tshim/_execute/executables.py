@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
+from jax.extend.core import jaxprs_in_params
 
 from tshim._core import backends, faults, numerics, writing
 from tshim._core.backends import SIMULATED
@@ -23,6 +24,9 @@ from tshim._execute import capacity, constants, disk_cache, options
 
 # An executable holds about 1.7 MB and 12 memory maps, and Linux allows a process 65,530 maps.
 limit = int(os.environ.get("TSHIM_MAX_KERNELS") or 1024)
+# The most memory that they may hold together. XLA does not say how much one does, so that is estimated from its length.
+most_bytes = int(float(os.environ.get("TSHIM_KERNELS_MB") or 2048) * 2**20)
+_BYTES_EACH, _BYTES_PER_EQUATION = 1_700_000, 8_000
 # `pauses.cut`, once a trace has paused. Until then no program needs to be searched.
 cut: Callable[..., Any] | None = None
 # Each is called with an executable and its operands, before that is compiled.
@@ -56,7 +60,7 @@ class Stats(_Compiles):
 
 _loaded: collections.deque[Executable] = collections.deque()
 _lock = threading.Lock()
-_count, _seconds = 0, 0.0
+_count, _seconds, _bytes = 0, 0.0, 0
 _is_forked = _had_started = False
 _FORKED = (
     "this process was forked after JAX had started, and XLA cannot run without the threads that stayed behind. Start "
@@ -156,6 +160,7 @@ class Executable:
 
     def drop(self) -> None:
         self._by_settings: dict[tuple[Any, ...], Any] = {}
+        self.bytes = 0
         # The settings of the last call, and the jitted function for them.
         self._latest: tuple[numerics.Numerics | None, Any] = None, None
 
@@ -229,7 +234,7 @@ class Executable:
 
     def _compile(self, key: tuple[Any, ...], operands: Sequence[Any]) -> Any:
         """Compile without running, since a program may call Python or wait for other processes."""
-        global _count, _seconds
+        global _count, _seconds, _bytes
         start = time.perf_counter()
         disk_cache.before_compile()
         for observer in observers:
@@ -244,7 +249,8 @@ class Executable:
                 if cut is not None and self.largest is None:
                     jitted = cut(jitted, operands, chosen)
                 # JAX keeps what is compiled here for the call. A program that is cut compiles its pieces as it runs.
-                compiled = jitted.lower(*operands).compile() if hasattr(jitted, "lower") else None
+                traced = jitted.trace(*operands) if hasattr(jitted, "trace") else None
+                compiled = traced and traced.lower().compile()
         except jax.errors.JaxRuntimeError as error:
             self._raise_if_out_of_memory(error)
             raise
@@ -252,7 +258,9 @@ class Executable:
             sizes = compiled and compiled.memory_analysis()
             made = sizes.output_size_in_bytes + sizes.temp_size_in_bytes - sizes.alias_size_in_bytes if sizes else 0
             self.allocates = int(made)
+        held = _BYTES_EACH + _BYTES_PER_EQUATION * (_length(traced.jaxpr) if traced else 0)
         with _lock:
+            self.bytes, _bytes = self.bytes + held, _bytes + held
             if not self._by_settings:
                 _loaded.append(self)
             jitted, self.used = self._by_settings.setdefault(key, jitted), True
@@ -264,14 +272,20 @@ class Executable:
 warnings.filterwarnings("ignore", "Some donated buffers were not usable", module=r"jax\..*|tshim\..*", append=True)
 
 
+def _length(jaxpr: Any) -> int:
+    return sum(1 + sum(map(_length, jaxprs_in_params(equation.params))) for equation in jaxpr.eqns)
+
+
 def _evict(room: int) -> None:
     """Second-chance eviction: marking a use costs one store, where true LRU order would cost a dict update."""
-    while len(_loaded) > room:
+    global _bytes
+    while len(_loaded) > room or (_bytes > most_bytes and len(_loaded) > 1):
         oldest = _loaded.popleft()
         if oldest.used:
             oldest.used = False
             _loaded.append(oldest)
         else:
+            _bytes -= oldest.bytes
             oldest.drop()
 
 

@@ -159,6 +159,7 @@ def _padded_on_host(values: np.ndarray[Any, Any], spec: Spec) -> Tensor:
 def _padder(spec: Spec, padded: Spec) -> Computation:
     made = Computation("pad", lambda xp, given, numbers: arrays.fitted(given[0], padded.shape), [spec], spec.device)
     made.strides = lambda shape, position: padded.strides  # type: ignore[method-assign]
+    made.queues = False  # or else each size would make its run a new one
     return made
 
 

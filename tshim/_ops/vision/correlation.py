@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from tshim._core.sizes import Shape, is_symbolic
+from tshim._core.sizes import Shape, is_padded, is_symbolic
 from tshim._ops.helpers import Array
 from tshim._ops.multiplying import as_rows, on_cpu, precision_of
 from tshim._ops.vision.windows import Window, Windows, counts, padded, taps
@@ -21,6 +21,8 @@ _LONGEST_ROW = 49
 
 def correlate(x: Array, weight: Array, windows: Windows, groups: int) -> Array:
     """Slide `weight` (out, in / groups, *size) over `x` (batch, in, *lengths). It is linear in each."""
+    if any(is_padded(window.size) for window in windows.values()):
+        raise NotImplementedError("JAX has no derivative of a convolution with a symbolic kernel size")
     if not on_cpu():
         return _native(_to_blocks(x), _to_blocks(weight), windows, groups)
     if groups > 1 and weight.shape[1] == 1 and math.prod(weight.shape[3:]) <= _LONGEST_ROW:
