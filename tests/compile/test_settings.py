@@ -21,14 +21,19 @@ def sizes_that_skip(compiled, count):
 @pytest.mark.parametrize("setting", ["recompile_limit", "cache_size_limit"])
 def test_shapes_past_the_limit_run_their_python(setting):
     with _dynamo.config.patch(**{setting: 2}), pytest.warns(UserWarning, match="recompile_limit of 2"):
-        assert sizes_that_skip(tshim.compile(lambda x: x * 1, fullgraph=True), 4) == [True, True, False, False]
+        assert sizes_that_skip(tshim.compile(lambda x: x * 1, fullgraph=True, dynamic=False), 4) == [
+            True,
+            True,
+            False,
+            False,
+        ]
     assert _dynamo.config.recompile_limit == 8
 
 
 def test_the_limit_can_be_raised_or_made_an_error():
-    assert all(sizes_that_skip(tshim.compile(lambda x: x * 1, recompile_limit=10), 10))
+    assert all(sizes_that_skip(tshim.compile(lambda x: x * 1, recompile_limit=10, dynamic=False), 10))
     with _dynamo.config.patch(fail_on_recompile_limit_hit=True), pytest.raises(_dynamo.exc.FailOnRecompileLimitHit):
-        sizes_that_skip(tshim.compile(lambda x: x * 1, recompile_limit=1), 2)
+        sizes_that_skip(tshim.compile(lambda x: x * 1, recompile_limit=1, dynamic=False), 2)
     with _dynamo.config.patch(error_on_recompile=True), pytest.raises(_dynamo.exc.RecompileError, match="argument 0"):
         sizes_that_skip(tshim.compile(lambda x: x * 1), 2)
     with _dynamo.config.patch(disable=True):

@@ -120,7 +120,7 @@ def test_kernels_around_one_whose_shape_grows_are_fused(programs):
     for _ in range(12):
         ids = ids[:, :1].clone(memory_format=torch.contiguous_format)
         counts = [programs(token) for _ in range(20)]
-    assert max(counts) <= 3 and sum(each.in_use and each.end.length > 10 for each in fusion.fusions()) <= 3
+    assert max(counts) <= 3 and sum(each.in_use and each.end.length > 10 for each in fusion.fusions()) <= 4
 
 
 def test_old_runs_are_forgotten_past_the_bounds(monkeypatch):

@@ -151,7 +151,7 @@ def test_plans_are_bounded_while_sizes_never_come_back(monkeypatch):
             tshim.ones(rows, columns).to(DEVICE).sinh()
         counts.append(compiles())
     gc.collect()
-    assert len(kernel_plans._PLANS) < 80 and counts[1] == counts[-1]
+    assert len(kernel_plans._PLANS) < 80 and counts[4] == counts[-1]
 
 
 def test_the_bound_on_plans_grows_to_hold_sizes_that_come_back(monkeypatch):

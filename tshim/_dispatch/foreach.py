@@ -12,6 +12,8 @@ from tshim._core.sizes import Shape
 from tshim._core.state import state
 from tshim._core.tensor import Tensor
 from tshim._execute.computation import Computation
+from tshim._execute.padding import families
+from tshim._execute.padding.sizing import Sizing
 from tshim._ops import foreach
 from tshim._registry import aten, composite
 from tshim._registry.table import Entry
@@ -30,6 +32,9 @@ class Joined(Computation):
         specs = {n: spec for plan, where, _ in self.parts for n, spec in zip(where, plan.specs, strict=True)}
         super().__init__(name, self._compute, [specs[n] for n in range(len(specs))], plans[0].device)
         self.precision = plans[0].precision
+        sizes = tuple([size for spec in self.specs for size in spec.shape])
+        kind = name, self.device, *[(spec.dtype, spec.ndim) for spec in self.specs]
+        self.keeps_changing = Sizing.is_possible(self.device) and families.keep_changing(kind, sizes)
 
     def _compute(self, xp: Any, arrays: Sequence[Any], numbers: Sequence[Any]) -> Any:
         results, updates = [], {}
@@ -76,9 +81,6 @@ def _interfere(calls: Sequence[Call]) -> bool:
 
 
 def _worth_joining(calls: Sequence[Call], inplace: bool) -> bool:
-    for plan, tensors, numbers in calls:
-        if plan.sizing is not None and not plan.runs_on_host(tensors) and plan.sizing.decide(plan, tensors, numbers):
-            return False  # each is padded by itself
     # Once one element needs XLA, the small ones go along: on the host lane each would wait for its operands.
     if all(plan.runs_on_host(tensors) for plan, tensors, _ in calls):
         return False
@@ -108,7 +110,9 @@ def _run(entry: Entry, element: foreach.Element, values: Sequence[Any]) -> list[
     plans, tensor_groups, number_groups = zip(*calls, strict=True)
     shared = [value for value in arguments if type(value) is not list]
     (tensors, where), (numbers, picked) = _pooled(tensor_groups, shared), _pooled(number_groups, shared)
-    return _joined(entry.base, plans, where, picked).execute(tensors, numbers)
+    if (joined := _joined(entry.base, plans, where, picked)).keeps_changing:  # then each is padded by itself
+        return [function(*args, **kwargs) for args, kwargs in requests]
+    return joined.execute(tensors, numbers)
 
 
 @dataclasses.dataclass(frozen=True)

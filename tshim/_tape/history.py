@@ -178,8 +178,8 @@ class ViewNode(Node):
             whole = wrap(np.zeros(parent.shape, parent.numpy), held)
             alias(whole, inner, self.relative.offset).copy_(grad)
             return [whole]
-        found = placements.padded_plan(held, inner, self.relative.offset, False, [grad])
-        plan, numbers = found or (_reader(window_of(held, held), window), [0, self.relative.offset])
+        padded = placements.padded_plan(held, inner, self.relative.offset, False, [grad])
+        plan, numbers = padded or (_reader(window_of(held, held), window), [0, self.relative.offset])
         return plan.node(self.edges, numbers).apply(grads, needed)
 
     def _scatters_on_host(self, inner: Spec, window: Window) -> bool:

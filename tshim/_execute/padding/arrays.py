@@ -85,7 +85,8 @@ def segments_of(sizes: Sequence[Size], rooms: Sequence[int], padded: Sequence[bo
 
 def recounted(index: Array, old: Sequence[Size], new: Sequence[Size]) -> Array:
     """The flat index, in an array of the shape `new`, of the element that has this one in the shape `old`."""
-    found, unit = 0, 1
+    found: Array = 0
+    unit: Array = 1
     for before, after in zip(old[:0:-1], new[:0:-1], strict=True):
         before, after = (jnp.asarray(each).astype(index.dtype) for each in (before, after))
         outer = lax.div(index, before)

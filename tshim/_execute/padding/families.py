@@ -99,13 +99,22 @@ _kernels: dict[Hashable, _Kernel] = {}
 forget = _kernels.clear
 
 
+def _kernel(key: Hashable) -> _Kernel:
+    if len(_kernels) > _MOST_KERNELS:
+        forget()
+    return _kernels.get(key) or _kernels.setdefault(key, _Kernel())
+
+
+def keep_changing(key: Hashable, sizes: Shape) -> bool:
+    """Note the sizes of a new computation that has no recipe, and say whether they are among many."""
+    return _kernel(key).history.note(sizes, None) is not None or history.mode == "always"
+
+
 def choose(
     recipe: Recipe, suspects: Collection[int] | None, numbers: Sequence[Any], check: Callable[[], Any]
 ) -> Choice | None:
     """None for a call that is to have a program of its own. `suspects` are the sizes of its padded dimensions."""
-    if len(_kernels) > _MOST_KERNELS:
-        forget()
-    kernel, sizes = _kernels.get(recipe.key) or _kernels.setdefault(recipe.key, _Kernel()), recipe.sizes
+    kernel, sizes = _kernel(recipe.key), recipe.sizes
     if (found := kernel.known(sizes)) is not None:
         return found
     if history.mode == "always":

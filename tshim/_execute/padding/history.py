@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import collections
 import os
-import weakref
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
@@ -20,8 +19,9 @@ mode = os.environ.get("TSHIM_BUCKETS") or "auto"
 if mode not in ("auto", "off", "always"):
     raise ValueError(f"TSHIM_BUCKETS must be auto, off or always, not {mode!r}")
 
-# The sizes of the parameters that are alive. They differ from layer to layer, and not from call to call.
-WIDTHS: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
+# The sizes of the latest parameters, as a set in order. They differ from layer to layer, and not from call to call.
+WIDTHS: collections.OrderedDict[int, None] = collections.OrderedDict()
+_MOST_WIDTHS = 128
 # Sizes change once so many earlier calls differed in just those: if they grow by one, if they are one size, and if
 # they are several. One is enough if it came in another training step, or if an operand is padded along them.
 _OTHERS_IF_GROWING, _OTHERS_FOR_ONE, _OTHERS_FOR_SEVERAL = 2, 3, 5
@@ -29,7 +29,11 @@ _REMEMBERED = 48
 
 
 def note_widths(parameter: Tensor) -> Tensor:
-    WIDTHS.update((size, parameter) for size in parameter._spec.shape if type(size) is int)
+    for size in parameter._spec.shape:
+        WIDTHS.pop(size, None)
+        WIDTHS[size] = None
+    while len(WIDTHS) > _MOST_WIDTHS:
+        WIDTHS.popitem(last=False)
     return parameter
 
 

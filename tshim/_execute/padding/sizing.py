@@ -141,7 +141,9 @@ class Sizing:
     def _call(
         self, own: Computation, generic: Generic, tensors: Sequence[Tensor], numbers: Sequence[Any], donate: bool
     ) -> list[Tensor] | None:
-        held, key = [], [state.compiling]
+        held: list[Buffer] = []
+        key: list[Any] = [state.compiling]
+        buffer: Any
         for tensor in tensors:
             storage = tensor._storage
             buffer = storage.buffer
@@ -156,7 +158,7 @@ class Sizing:
             if (route := self._route(own, generic, tensors, held, numbers)) is None:
                 return None
             self._routes[way] = route
-        given = [access.read(*pair) for access, *pair in zip(route.accesses, tensors, held, strict=True)]
+        given = [access.read(t, b) for access, t, b in zip(route.accesses, tensors, held, strict=True)]
         del held, key
         buffer = None  # a stray reference would keep an array from being donated
         results = route.program.execute(given, numbers, donate)
@@ -178,7 +180,7 @@ class Sizing:
                 for dim, room in geometry.inherited_rooms(buffer.padding, tensor._spec).items():
                     if (place := places[dim]) is not None and place < len(offered):
                         offered[place].append(room)
-        rooms, accesses = generic.rooms(sizes, offered), []
+        rooms, accesses = generic.rooms(sizes, offered), list[operands.Access]()
         for n, (tensor, buffer, places) in enumerate(zip(tensors, held, generic.operand_places, strict=True)):
             shape, changes = _shape(tensor._spec, places, rooms), [place is not None for place in places]
             if tensor._spec.numel == 0:  # it has nothing to read, and its storage may have any shape
@@ -284,4 +286,5 @@ computations.write_padded, computations.over_padding = _write_padded, _over_padd
 
 def forget() -> None:
     families.forget()
+    history.WIDTHS.clear()
     _write_for.cache_clear()

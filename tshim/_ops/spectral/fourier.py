@@ -61,6 +61,8 @@ def transform(x: Array, kind: Kind, signal: Signal, forward: bool, scaling: int)
     if x.size == 0:
         raise RuntimeError(f"cannot take the FFT of an empty tensor of shape {list(x.shape)}")
     *others, last = signal.dims
+    if kind is not Kind.C2C and any(map(sizes.is_symbolic, signal.lengths)):
+        return _as_complex(x, kind, signal, forward, scaling)
     # JAX goes from real only forward, and to real only backward. Conjugation turns the direction round.
     if kind is Kind.R2C:
         x = jnp.fft.rfftn(x, axes=signal.dims)
@@ -68,11 +70,20 @@ def transform(x: Array, kind: Kind, signal: Signal, forward: bool, scaling: int)
     elif kind is Kind.C2R:
         x = x.conj() if forward else x
         x = jnp.fft.ifftn(x, axes=others, norm="forward") if others else x
-        x = lax.fft(jnp.moveaxis(x, last, -1), lax.FftType.IRFFT, signal.lengths[-1:])
-        x = jnp.moveaxis(x, -1, last) * _power(signal.lengths[-1], 1, x)
+        x = jnp.fft.irfft(x, signal.lengths[-1], last, norm="forward")
     else:
         x = jnp.fft.fftn(x, axes=signal.dims) if forward else jnp.fft.ifftn(x, axes=signal.dims, norm="forward")
     return x if scaling == UNSCALED else x * _power(math.prod(signal.lengths), -scaling / 2, x)
+
+
+def _as_complex(x: Array, kind: Kind, signal: Signal, forward: bool, scaling: int) -> Array:
+    """JAX's derivatives of the real transforms take every symbolic length to be odd."""
+    last, length = signal.dims[-1], signal.lengths[-1]
+    if kind is Kind.R2C:
+        return _resized(transform(x, Kind.C2C, signal, forward, scaling), [last], [length // 2 + 1])
+    # Each frequency but the first and the middle one stands for its mirror image too.
+    places = lax.broadcasted_iota(int, x.shape, last)
+    return transform(jnp.where(2 * places % length == 0, x, 2 * x), Kind.C2C, signal, forward, scaling).real
 
 
 def _memory_order(order: list[int], passes: Sequence[Sequence[int]]) -> list[int]:

@@ -28,22 +28,12 @@ def _transformed(x: Array, axis: int, length: arrays.Size, inverse: bool) -> Arr
     return jnp.moveaxis(found / length.astype(real) if inverse else found, -1, axis)
 
 
-def _mirrored(half: Array, length: arrays.Size, room: int) -> Array:
-    """The whole spectrum of a real signal along the last axis, from its first half."""
-    places = jnp.arange(room)
-    found = jnp.take(half, jnp.minimum(places, length - places), -1, mode="clip")
-    return jnp.where(2 * places > length, found.conj(), found)
-
-
 @rule("fft")
 def fft(call: Equation, x: Array) -> Any:
-    kind, lengths, sizes = call.params["fft_type"], call.params["fft_lengths"], call.sizes
+    kind, lengths = call.params["fft_type"], call.params["fft_lengths"]
     if not any(map(is_symbolic, lengths)):
         return call.bind(x)
-    inverse = kind in (lax.FftType.IFFT, lax.FftType.IRFFT)
-    x = x.astype(jnp.result_type(x, np.complex64))
+    call.require(kind in (lax.FftType.FFT, lax.FftType.IFFT), "the length of a real signal")
     for axis, length in enumerate(lengths, x.ndim - len(lengths)):
-        if kind == lax.FftType.IRFFT and axis == x.ndim - 1:
-            x = _mirrored(x, sizes.true(length), sizes.room(length))
-        x = _transformed(x, axis, sizes.true(length), inverse)
-    return x.real if kind == lax.FftType.IRFFT else x
+        x = _transformed(x, axis, call.sizes.true(length), kind == lax.FftType.IFFT)
+    return x

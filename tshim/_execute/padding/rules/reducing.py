@@ -14,10 +14,9 @@ from tshim._ops.helpers import Array
 def neutral(name: str, dtype: Any) -> Any:
     """The value that the primitive of this name passes over."""
     if name.endswith(("max", "min", "logsumexp")):
-        if dtype == np.bool_ or jnp.issubdtype(dtype, np.integer):
-            least, most = (False, True) if dtype == np.bool_ else (jnp.iinfo(dtype).min, jnp.iinfo(dtype).max)
-        else:
-            least, most = -np.inf, np.inf
+        least, most = (0, 1) if dtype == np.bool_ else (-np.inf, np.inf)
+        if jnp.issubdtype(dtype, np.integer):
+            least, most = jnp.iinfo(dtype).min, jnp.iinfo(dtype).max
         return np.asarray(most if name.endswith("min") else least, dtype)
     return ~np.zeros((), dtype) if name.endswith("and") else np.asarray(name.endswith(("prod", "mul")), dtype)
 
