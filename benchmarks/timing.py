@@ -11,7 +11,7 @@ UNTIL_FUSED = 100
 
 
 def timed(unit: Callable[[], Any], rounds: int, batch: int = 1, warm: int = 0) -> Figures:
-    """`first` is the first two rounds together, since an optimizer's second step differs. `steady` is a median.
+    """`first` is the first two rounds together, since an eager optimizer's second step differs. `steady` is a median.
 
     Between the two come `warm` rounds that count in neither. Reading the last result of a round waits for the work.
     The first is kept, to check that all sides agree.

@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import changing
 import large
 import problems
 import torch
@@ -91,36 +92,6 @@ def many_tensors(way: str) -> Figures:
     return timed(partial(torch.compile(model) if way == "compiled" else model, x), rounds=15, batch=100)
 
 
-def _each(unit: Callable[[int], torch.Tensor], sizes: range) -> Figures:
-    """Every call has new shapes, so `steady` is a mean that includes all the compiling after the first call."""
-    marks, results = [time.perf_counter()], []
-    for size in sizes:
-        results.append(unit(size).flatten()[0].item())
-        marks.append(time.perf_counter())
-    return {"first": marks[1] - marks[0], "steady": (marks[-1] - marks[1]) / (len(sizes) - 1), "result": results[-1]}
-
-
-@torch.no_grad()
-def new_lengths(way: str) -> Figures:
-    model = problems.GPT(1000, context=256, width=256, depth=4).to(DEVICE)
-    return _each(lambda length: model(torch.randint(1000, (2, length)).to(DEVICE)), range(16, 216))
-
-
-def ragged_training(way: str) -> Figures:
-    model = problems.GPT(1000, context=256, width=128, depth=4).to(DEVICE)
-    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5)
-
-    def step(_: int) -> torch.Tensor:
-        ids = torch.randint(1000, (8, int(torch.randint(16, 128, ())))).to(DEVICE)
-        optimizer.zero_grad()
-        loss = nn.functional.cross_entropy(model(ids).flatten(0, 1), ids.flatten())
-        loss.backward()
-        optimizer.step()
-        return loss.detach()
-
-    return _each(step, range(200))
-
-
 def long_attention(way: str) -> Figures:
     operands = [torch.randn(1, 4, 4096, 64).to(DEVICE).requires_grad_() for _ in range(3)]
 
@@ -170,12 +141,13 @@ WORKLOADS: dict[str, Callable[[str], Figures]] = {
     "tanh": partial(operator, torch.tanh),
     "write_row": write_row,
     **{name: partial(training, getattr(problems, name)) for name in ("mlp", "gpt", "resnet", "lstm")},
-    **{each.__name__: each for each in (many_tensors, new_lengths, ragged_training, long_attention, generate)},
+    **{each.__name__: each for each in (many_tensors, long_attention, generate)},
     **{name: partial(inference, name) for name in ("resnet18", "distilbert")},
     "gpt_reading": partial(training, problems.gpt, reads=True),
     "scale": at_scale,
     "scale_batch": partial(at_scale, batch=40),
     "scale_depth": partial(at_scale, depth=20),
+    **changing.WORKLOADS,
     **large.WORKLOADS,
 }
 

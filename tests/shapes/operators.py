@@ -289,6 +289,8 @@ OTHERS = {
     "one_hot": lambda d: F.one_hot(d.ints(d.m, d.n), d.m),
     "packed lstm": lambda d: _recurrent(tshim.lstm, 4, 2, d, packed=True),
     "pad_sequence": lambda d: tshim.nn.utils.rnn.pad_sequence([d.x, d.y], batch_first=True),
+    "stem": lambda d: F.conv2d(d.image, d.grad(3, 2, 3, 3), stride=2),
+    "triu_indices": lambda d: tshim.triu_indices(d.n, d.n, 1, **d.on),
     "patches": lambda d: F.conv2d(d.image, d.grad(3, 2, 2, 2), stride=2),
     "pixel_unshuffle": lambda d: F.pixel_unshuffle(d.grad(1, 1, 2 * d.m, 2 * d.n), 2),
     "quantile": lambda d: d.x.quantile(0.3, 0),

@@ -87,6 +87,32 @@ def test_the_last_row_of_ever_new_lengths_compiles_nothing():
     assert counts[6] == counts[-1]
 
 
+def test_handing_a_mask_to_jax_compiles_nothing():
+    """transformers does that in each forward pass, to see whether JAX is tracing."""
+    counts = []
+    for length in range(20, 30):
+        mask = (tshim.arange(2.0 * length).view(2, length).to(DEVICE).sqrt() > 2).t()
+        assert np.asarray(mask.jax()).tolist() == mask.tolist() and mask.sum().item() == 2 * length - 5
+        counts.append(compiles())
+    assert counts[4] == counts[-1]
+
+
+def test_a_range_with_float_bounds_stops_compiling():
+    counts = []
+    for end in range(20, 32):
+        found = tshim.arange(0, end / 2, 0.5, device=DEVICE)
+        assert found.dtype == tshim.float32 and found.sum().item() == sum(range(end)) / 2
+        counts.append(compiles())
+    assert counts[5] == counts[-1]
+
+
+def test_an_empty_tensor_may_have_a_padded_size(monkeypatch):
+    monkeypatch.setattr(history, "mode", "always")
+    x = tshim.from_numpy(np.ones((0, 4))).to(DEVICE).requires_grad_()
+    (x.sin() * x).sum().backward()
+    assert x.grad.shape == (0, 4)
+
+
 def test_padding_shows_in_no_hook_and_is_no_anomaly():
     shapes = []
     with warnings.catch_warnings(action="ignore"), tshim.autograd.detect_anomaly():

@@ -43,6 +43,11 @@ def test_second_derivatives_and_transforms():
     assert_close(tshim.autograd.grad(tshim.compile(powers, fullgraph=True)(x), x)[0], grad)
 
 
+def test_channels_stay_last():
+    image = tshim.rand(2, 2, 3, 3).to(DEVICE, memory_format=tshim.channels_last)
+    assert tshim.stack([image] * 17).stride() == (36, 18, 1, 6, 2)
+
+
 def test_a_wrong_shape_is_named():
     with pytest.raises(RuntimeError, match=r"\[2\] at entry 0 and \[3\] at entry 20"):
         tshim.stack(leaves([(2,)] * 20 + [(3,)]))

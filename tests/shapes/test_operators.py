@@ -9,7 +9,7 @@ from tshim._execute.padding import history
 
 PADDED = operators.OF_LIBRARIES | operators.OTHERS
 # The CPU has forms of its own for these. All else is checked on the GPU alone, where nothing runs on NumPy.
-CPU_FORMS = "attention with a mask", "convolution", "depthwise", "lstm", "max_pool2d_with_indices", "patches", "select"
+CPU_FORMS = "attention with a mask", "convolution", "depthwise", "lstm", "max_pool2d_with_indices", "patches", "stem"
 
 
 @pytest.fixture(autouse=True)

@@ -85,7 +85,12 @@ def _joined(tensors: Sequence[Tensor], dim: int, stacks: bool) -> Tensor:
                 pass  # the kernels below say what is wrong
     dtype: dtypes.dtype = functools.reduce(promotion.promote_types, {spec.dtype for spec in specs})
     parts = [each if each._spec.dtype is dtype else aten.to(each, dtype) for each in tensors]
-    return _in_rounds([aten.unsqueeze(each, dim) for each in parts] if stacks else parts, dim)
+    if not stacks:
+        return _in_rounds(parts, dim)
+    if dim == first.ndim or not first.numel:
+        return _in_rounds([aten.unsqueeze(each, dim) for each in parts], dim)
+    # As in PyTorch, which keeps channels last that way.
+    return aten._unsafe_view(_in_rounds(parts, dim), (*first.shape[:dim], len(parts), *first.shape[dim:]))  # type: ignore[no-any-return]
 
 
 def join(stacks: bool, tensors: Sequence[Tensor], dim: int) -> Tensor:

@@ -204,6 +204,8 @@ class KernelPlan(Plan):
     def _choose_lane(self, dtype: dtypes.dtype | None, largest: int) -> None:
         lane, exact = self.definition.host, self.definition.host_dtypes
         symbolic = any(type(spec.numel) is not int for spec in self.specs)
+        # An accelerator is sent the result of a factory that cannot be padded, rather than compile for each size.
+        self.is_exact_on_host = lane is Host.ALWAYS and not self.specs
         if lane is None or self.device is META or not self.device.policy.host_lane or symbolic:
             return
         if exact is not None and not (dtype in exact and (self.call.get("dtype") or dtype) in exact):

@@ -17,6 +17,7 @@ from tshim._core.tensor import Tensor, access, extends_tensor, require_dense, wr
 from tshim._dispatch import overrides
 from tshim._execute import memory
 from tshim._execute.executables import jax_placement
+from tshim._execute.padding.buffers import PaddedBuffer
 from tshim._tensor import dlpack, loans
 from tshim._tensor.construction import from_numpy
 
@@ -46,6 +47,12 @@ def _as_array(tensor: Tensor) -> jax.Array:
     storage = access(tensor)._storage
     if type(storage.buffer) is LentBuffer:
         tensor = memory.snapshot(tensor)  # another library may write to the array, and JAX takes arrays to be constant
+    if isinstance(buffer := storage.buffer, PaddedBuffer):
+        tensor = memory.snapshot(tensor)  # so that its own storage stays padded
+        if storage.spec.numel <= memory.SMALL:  # a wait costs less than a compile for each size
+            values = np.array(tensor._values_in(buffer.peek()), order="C")
+            tensor = wrap(values, spec_of(tensor.dtype, tensor.device, values.shape))
+        storage = tensor._storage
     if tensor._spec is storage.spec:
         memory.move_to_xla(storage)
     with jax.enable_x64(True), jax.default_device(jax_placement(tensor.device)):

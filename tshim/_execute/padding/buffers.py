@@ -13,6 +13,7 @@ import numpy as np
 
 from tshim._core import writing
 from tshim._core.buffer import SOLE_OWNER, Array, Buffer, buffer_of
+from tshim._core.counts import counts
 from tshim._core.device import CPU, device
 from tshim._core.sizes import Shape
 from tshim._core.spec import Spec
@@ -60,6 +61,12 @@ class PaddedBuffer(Buffer):
         if self._fetched is None:
             self._fetched = np.ascontiguousarray(_corner(whole, self.padding))
         return self._fetched
+
+    def peek(self) -> Array:
+        """`host`, except that a check that has failed on the device is left for the next read to raise."""
+        buffer = self.inner._storage.buffer
+        counts.waits += self.inner._spec.device is not CPU and not buffer.on_host
+        return np.ascontiguousarray(_corner(np.asarray(buffer.array), self.padding))
 
     @property
     def array(self) -> Any:  # type: ignore[override]

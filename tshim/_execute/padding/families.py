@@ -12,7 +12,7 @@ from tshim._execute.padding import history, symbols
 from tshim._execute.padding.generic import Generic
 from tshim._execute.padding.history import Change
 
-_MOST_KERNELS, _MOST_FORMS = 4096, 64
+_MOST_KERNELS, _MOST_FORMS, _MOST_TRIED = 4096, 64, 3
 
 
 class Recipe(NamedTuple):
@@ -82,15 +82,21 @@ class _Kernel:
 
 
 def _traced(recipe: Recipe, pattern: _Pattern, numbers: Sequence[Any], grows: bool) -> Generic | None:
-    values = pattern.values(recipe.sizes)
+    """A trace that has made guards is made once more with them as constraints, which its derivatives may need."""
+    values, found = pattern.values(recipe.sizes), None
     for each in symbols.attempts(values, pattern.constants):
         try:
             with each.hinted(values):
-                return Generic(recipe.make(pattern.filled(each.sizes)), each, values, numbers, grows)
+                generic = Generic(recipe.make(pattern.filled(each.sizes)), each, values, numbers, grows)
+            if found or each.constraints == each.bounds:
+                return generic
+            found = generic
         except Exception as error:
+            if found:
+                break
             for observer in observers:
                 observer(recipe, error)
-    return None
+    return found
 
 
 # Each is called with a recipe and the error of an attempt to trace it with symbols.
@@ -107,7 +113,7 @@ def _kernel(key: Hashable) -> _Kernel:
 
 def keep_changing(key: Hashable, sizes: Shape) -> bool:
     """Note the sizes of a new computation that has no recipe, and say whether they are among many."""
-    return _kernel(key).history.note(sizes, None) is not None or history.mode == "always"
+    return _kernel(key).history.note(sizes, None) != [] or history.mode == "always"
 
 
 def choose(
@@ -119,12 +125,15 @@ def choose(
         return found
     if history.mode == "always":
         return _with_most_symbols(kernel, recipe, numbers, check)
-    change = kernel.history.note(sizes, suspects)
+    changes = kernel.history.note(sizes, suspects)[:_MOST_TRIED]
     if changing := state.changing_sizes():
         named = {size for size in suspects or () if size in changing}
         declared = history.positions_of({*changing, *(() if named else suspects or ())}, sizes)
-        change = declared if declared.positions or suspects is not None else change
-    return None if change is None else kernel.add(recipe, change, numbers, check)
+        changes = [declared] * bool(declared.positions or suspects is not None) + changes
+    for change in changes:
+        if (found := kernel.add(recipe, change, numbers, check)).generic is not None:
+            break
+    return found
 
 
 def _with_most_symbols(kernel: _Kernel, recipe: Recipe, numbers: Any, check: Callable[[], Any]) -> Choice | None:
@@ -138,4 +147,4 @@ def _with_most_symbols(kernel: _Kernel, recipe: Recipe, numbers: Any, check: Cal
     for value in values if len(values) > 1 else ():
         pattern = _Pattern.of(sizes, history.positions_of([*kept, value], sizes).positions)
         kept += [value] * (_traced(recipe, pattern, numbers, False) is not None)
-    return kernel.add(recipe, history.positions_of(kept, sizes), numbers, check) if kept else None
+    return kernel.add(recipe, history.positions_of(kept, sizes), numbers, check) if kept else found

@@ -50,13 +50,19 @@ class History:
     def __init__(self) -> None:
         self._calls: collections.deque[tuple[Shape, int]] = collections.deque(maxlen=_REMEMBERED)
 
-    def note(self, sizes: Shape, suspects: Collection[int] | None) -> Change | None:
-        """Remember a new call. If an operand is padded, `suspects` has its padded sizes."""
+    def note(self, sizes: Shape, suspects: Collection[int] | None) -> list[Change]:
+        """Remember a new call, and give the ways in which it may be one of many, the narrowest first.
+
+        If an operand is padded, `suspects` has its padded sizes.
+        """
         lines = collections.defaultdict(list)
         for call in list(self._calls):
             lines[tuple([n for n, size in enumerate(call[0]) if size != sizes[n]])].append(call)
         self._calls.append((sizes, state.backward_passes))
-        for positions, others in sorted(lines.items(), key=lambda line: (-len(line[1]), len(line[0]))):
+        found = []
+        for positions, others in sorted(
+            lines.items(), key=lambda line: (len({sizes[n] for n in line[0]}), -len(line[1]))
+        ):
             values = {sizes[n] for n in positions}
             if any(value < 2 or value in WIDTHS for value in values):
                 continue
@@ -70,8 +76,8 @@ class History:
                 or len(steps) > 1
                 or (suspects is not None and values.issubset(suspects))
             ):
-                return Change(positions, grows and len(steps) == 1)
-        return None
+                found.append(Change(positions, grows and len(steps) == 1))
+        return found
 
 
 def positions_of(values: Collection[int], sizes: Sequence[int]) -> Change:

@@ -176,7 +176,7 @@ class Sizing:
     ) -> _Route | None:
         sizes, offered = generic.sizes(*self.values), [list[int]() for _ in self.values]
         for tensor, buffer, places in zip(tensors, held, generic.operand_places, strict=True):
-            if buffer.padding and tensor._spec.dtype is tensor._storage.spec.dtype:
+            if buffer.padding and tensor._spec.numel and tensor._spec.dtype is tensor._storage.spec.dtype:
                 for dim, room in geometry.inherited_rooms(buffer.padding, tensor._spec).items():
                     if (place := places[dim]) is not None and place < len(offered):
                         offered[place].append(room)
@@ -230,7 +230,7 @@ def _suits_host(generic: Generic, tensors: Sequence[Tensor], is_small: bool) -> 
     """A small exact kernel goes to XLA only so as not to cut a run of padded ones."""
     if is_small:
         return generic.grows or not any(tensor._storage.buffer.padding for tensor in tensors)
-    return all(tensor._storage.buffer.on_host for tensor in tensors)
+    return generic.computation.device is CPU and all(tensor._storage.buffer.on_host for tensor in tensors)
 
 
 def _is_watched() -> bool:

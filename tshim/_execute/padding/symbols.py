@@ -34,8 +34,14 @@ class Symbols:
     def __init__(self, count: int, constraints: Sequence[str] = ()) -> None:
         names = [f"{PREFIX}{n}" for n in range(count)]
         scope = jax.export.SymbolicScope([*(f"{name} >= 2" for name in names), *constraints])
-        self.count, self.guards = count, tuple(constraints)
+        self.count, self.constraints = count, tuple(constraints)
+        self.guards = self.constraints
         self.sizes: Sequence[Any] = jax.export.symbolic_shape(", ".join(names), scope=scope)
+
+    @property
+    def bounds(self) -> tuple[str, ...]:
+        """The guards that can be constraints."""
+        return tuple(guard for guard in self.guards if ">=" in guard or "<=" in guard)
 
     def admit(self, values: Sequence[int]) -> bool:
         return not self.guards or all(formula(self.count, self.guards)(*values))
@@ -72,7 +78,6 @@ def attempts(values: Sequence[int], constants: Sequence[int]) -> Iterator[Symbol
     symbols = Symbols(len(values))
     yield symbols
     for more in ([], lower, upper) if values else ():
-        known = [guard for guard in symbols.guards if ">=" in guard or "<=" in guard]
-        if known or more:
-            symbols = Symbols(len(values), [*dict.fromkeys([*known, *more])])
+        if symbols.bounds or more:
+            symbols = Symbols(len(values), [*dict.fromkeys([*symbols.bounds, *more])])
             yield symbols
