@@ -93,6 +93,9 @@ def test_handing_a_mask_to_jax_compiles_nothing():
     for length in range(20, 30):
         mask = (tshim.arange(2.0 * length).view(2, length).to(DEVICE).sqrt() > 2).t()
         assert np.asarray(mask.jax()).tolist() == mask.tolist() and mask.sum().item() == 2 * length - 5
+        waits = tshim.stats().waits
+        assert np.asarray(tshim.arange(length).to(DEVICE).jax()).tolist() == list(range(length))
+        assert tshim.stats().waits == waits
         counts.append(compiles())
     assert counts[4] == counts[-1]
 

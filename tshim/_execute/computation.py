@@ -26,6 +26,7 @@ from tshim._core.tensor import Tensor, access, alias, brought_by, wrap
 from tshim._core.window import Window, to_logical, to_physical, window_of
 from tshim._execute import checks, errors, fusion, memory, passing, recompiles
 from tshim._execute.executables import tracing_for, tracing_settings
+from tshim._execute.padding.history import WIDTHS
 from tshim._execute.queue import has_queued, is_deferring, submit
 from tshim._execute.steps import Step, Windows
 from tshim._ops.helpers import Check
@@ -219,7 +220,7 @@ class Computation:
         if self.queues is False or fusion.mode == "off":
             return False
         self.calls += 1
-        if fusion.mode != "always" and state.changing_sizes() is None:
+        if fusion.mode != "always" and not self._is_fused_at_once():
             is_first = self.calls == 1 and not (self.host and self.outputs)  # the host lane counts no calls
             passing.note(self, is_first)
             if is_first and not self.is_passing:
@@ -239,6 +240,12 @@ class Computation:
         if not joins or self.calls >= _NEW_FOR:
             self.queues, self.only_queues = joins, joins and self.host is False and not self.targets
         return joins
+
+    def _is_fused_at_once(self) -> bool:
+        """In a compiled function with changing sizes, every kernel is, but one that has a program for each of them."""
+        changing = state.changing_sizes()
+        own = (size for spec in self.specs for size in spec.shape if size not in WIDTHS) if self.has_true_sizes else ()
+        return changing is not None and not self.keeps_changing and changing.isdisjoint(own)
 
     def narrowed(self, numbers: Sequence[Any]) -> Sequence[Any]:
         """Complex numbers in single precision, unless the call has a tensor in double. A TPU has no complex128."""

@@ -8,6 +8,7 @@ from tshim._core import formats, strides
 from tshim._core.casting import cast
 from tshim._core.device import resolve
 from tshim._core.sizes import Shape, broadcast, wrap_dim
+from tshim._core.state import ANY_STACK
 from tshim._core.tensor import Tensor
 from tshim._ops.helpers import Array, Scalar, editable
 from tshim._registry import Host, Promote, aten, composite, kernel, layouts
@@ -76,7 +77,10 @@ def to(
     same_format = memory_format in (None, formats.preserve_format) or memory_format is _suggested_format(self)
     if dtype is spec.dtype and device is spec.device and same_format and not copy:
         return self
-    return aten._to_copy(self, dtype=dtype, device=device, memory_format=memory_format)
+    found = aten._to_copy(self, dtype=dtype, device=device, memory_format=memory_format)
+    if dtype is spec.dtype and not (ANY_STACK or self._brings) and found._storage.buffer.padding:
+        found._storage.buffer.note_source(self)
+    return found
 
 
 @composite("to_dense")

@@ -20,6 +20,7 @@ from tshim._core.storage import Storage
 from tshim._core.tensor import Tensor
 from tshim._dispatch import dispatch
 from tshim._execute import errors
+from tshim._execute.padding.buffers import unpad
 from tshim._registry import aten
 from tshim._registry.table import Entry
 
@@ -124,6 +125,8 @@ class Recorder:
 
     def name(self, tensor: Tensor, ref: Ref) -> Tensor:
         self.known[id(tensor)], storage = (tensor, ref), tensor._storage
+        if storage.buffer.padding:
+            unpad(storage)
         if type(storage.buffer) in (HostBuffer, DeviceBuffer) and storage not in self._borrowed:
             storage.buffer = _Recorded(storage.buffer, self)
         return tensor

@@ -14,12 +14,14 @@ import numpy as np
 from tshim._core import writing
 from tshim._core.buffer import SOLE_OWNER, Array, Buffer, buffer_of
 from tshim._core.counts import counts
-from tshim._core.device import CPU, device
+from tshim._core.device import CPU, device, to_jax
 from tshim._core.sizes import Shape
 from tshim._core.spec import Spec
 from tshim._core.storage import Storage
 from tshim._core.tensor import Tensor, wrap
 from tshim._execute.executables import Executable
+
+_MOST_KEPT = 1 << 15
 
 
 def bucket(size: int, smallest: int = 1, is_fine: bool = False) -> int:
@@ -62,8 +64,16 @@ class PaddedBuffer(Buffer):
             self._fetched = np.ascontiguousarray(_corner(whole, self.padding))
         return self._fetched
 
+    def note_source(self, source: Tensor) -> None:
+        """It is a copy of this tensor. Of a small one that is on the host it keeps the values, for `peek`."""
+        spec, buffer = source._spec, source._storage.buffer
+        if buffer.on_host and spec.numel <= _MOST_KEPT and spec.contiguous and self.inner._spec.contiguous:
+            self._fetched = np.array(source._values_in(buffer.array), order="C")
+
     def peek(self) -> Array:
         """`host`, except that a check that has failed on the device is left for the next read to raise."""
+        if self._fetched is not None:
+            return self._fetched
         buffer = self.inner._storage.buffer
         counts.waits += self.inner._spec.device is not CPU and not buffer.on_host
         return np.ascontiguousarray(_corner(np.asarray(buffer.array), self.padding))
@@ -74,7 +84,7 @@ class PaddedBuffer(Buffer):
             spec, padding = self.inner._spec, self.padding
             with jax.core.eval_context():
                 if spec.device is CPU and padding.sizes != padding.rooms:
-                    with jax.enable_x64(True), jax.default_device(jax.local_devices(backend="cpu")[0]):
+                    with jax.enable_x64(True), jax.default_device(to_jax(CPU)):
                         self._cropped = jax.device_put(self.host(spec))
                 elif type(array := self.inner._storage.buffer.array) is np.ndarray or array.shape != padding.sizes:
                     self._cropped = _cropper(spec.device, padding, spec.numpy)([array])

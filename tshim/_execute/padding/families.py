@@ -128,7 +128,7 @@ def choose(
     changes = kernel.history.note(sizes, suspects)[:_MOST_TRIED]
     if changing := state.changing_sizes():
         named = {size for size in suspects or () if size in changing}
-        declared = history.positions_of({*changing, *(() if named else suspects or ())}, sizes)
+        declared = history.positions_of((changing - history.WIDTHS.keys()) | (named or set(suspects or ())), sizes)
         changes = [declared] * bool(declared.positions or suspects is not None) + changes
     for change in changes:
         if (found := kernel.add(recipe, change, numbers, check)).generic is not None:

@@ -26,6 +26,7 @@ from tshim._core.tensor import Tensor
 from tshim._core.window import window_of
 from tshim._execute import memory
 from tshim._execute.computation import Computation, write_through
+from tshim._execute.padding.buffers import PaddedBuffer
 from tshim._parallel.sharding import arrays, moves
 from tshim._parallel.sharding.layouts import ACROSS_PROCESSES, LogicalMesh, ShardingSpec, sharding_spec_of
 from tshim._tape.batches import levels_of
@@ -96,7 +97,9 @@ def bring_together(name: str, tensors: Sequence[Tensor]) -> Any:
         if (buffer := storage.buffer).sharding is not None:
             if arrays.devices_of(buffer.sharding) != devices:
                 storage.buffer = buffer_of(arrays.gathered(buffer.array))
-        elif isinstance(buffer, (DeviceBuffer, QueuedBuffer)) and isinstance(array := buffer.array, jax.Array):
+        elif isinstance(buffer, (DeviceBuffer, PaddedBuffer, QueuedBuffer)) and isinstance(
+            array := buffer.array, jax.Array
+        ):
             if array.committed or arrays.devices_of(array.sharding)[0].client is not devices[0].client:
                 storage.buffer = HostBuffer(np.array(array))
         storage.reads = 0  # or else it would move to one device
