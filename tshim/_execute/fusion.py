@@ -139,7 +139,7 @@ def restart() -> None:
     wait_for_compiles()
     forget()
     vars(_sample).clear()
-    state.resting, state.run, state.backward_passes = 0, None, 0
+    state.resting, state.run, state.backward_passes, state.compiled_at = 0, None, 0, -1
 
 
 def forget() -> None:

@@ -51,7 +51,7 @@ class History:
         self._calls: collections.deque[tuple[Shape, int]] = collections.deque(maxlen=_REMEMBERED)
 
     def note(self, sizes: Shape, suspects: Collection[int] | None) -> list[Change]:
-        """Remember a new call, and give the ways in which it may be one of many, the narrowest first.
+        """Remember a new call, and give the ways in which it may be one of many, the commonest first.
 
         If an operand is padded, `suspects` has its padded sizes.
         """
@@ -60,9 +60,7 @@ class History:
             lines[tuple([n for n, size in enumerate(call[0]) if size != sizes[n]])].append(call)
         self._calls.append((sizes, state.backward_passes))
         found = []
-        for positions, others in sorted(
-            lines.items(), key=lambda line: (len({sizes[n] for n in line[0]}), -len(line[1]))
-        ):
+        for positions, others in sorted(lines.items(), key=lambda line: (-len(line[1]), len(line[0]))):
             values = {sizes[n] for n in positions}
             if any(value < 2 or value in WIDTHS for value in values):
                 continue
