@@ -87,9 +87,8 @@ def submit(
     if prefix is None or run.device is not computation.device or run.mesh != mesh:
         _begin(computation, lane, mesh, "a kernel on another device")
         return submit(computation, tensors, numbers, donate, lane, mesh)
-    if prefix.length >= run.shortest and (
-        computation is run.first or computation.heads_loop or prefix.length >= run.longest
-    ):
+    is_due = prefix.length >= run.shortest and (computation is run.first or prefix.length >= run.longest)
+    if is_due or (computation.heads_loop and computation is not run.first):
         _begin(computation, lane, mesh, "the next pass of a loop")
         return submit(computation, tensors, numbers, donate, lane, mesh)
 

@@ -166,7 +166,7 @@ _IntegerLessThan = _define("_IntegerLessThan", lambda c, x: _is_whole(x) & (x <=
 _IntegerGreaterThan = _define(
     "_IntegerGreaterThan", lambda c, x: _is_whole(x) & (x >= c.lower_bound), "lower", **_WHOLE
 )
-_Simplex = _define("_Simplex", lambda c, x: (x >= 0).all(-1) & ((x.sum(-1) - 1).abs() < _TOLERANCE), **_VECTOR)
+_Simplex = _define("_Simplex", lambda c, x: (x >= 0).all(-1) & ((x.detach().sum(-1) - 1).abs() < _TOLERANCE), **_VECTOR)
 _OneHot = _define("_OneHot", lambda c, x: _Boolean.check(c, x).all(-1) & (x.sum(-1) == 1), **_WHOLE, **_VECTOR)
 _Multinomial = _define(
     "_Multinomial", lambda c, x: (x >= 0).all(-1) & (x.sum(-1) <= c.upper_bound), "upper", **_WHOLE, **_VECTOR

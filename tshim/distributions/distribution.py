@@ -28,7 +28,7 @@ def _holds(valid: Tensor) -> bool:
     """In a compiled function the values are not known yet, so the test becomes part of the program."""
     if state.trace is not None:
         aten._require_valid(valid)
-    return state.trace is not None or valid.is_meta or bool(valid.all())
+    return state.trace is not None or valid.is_meta or bool(valid if valid.numel() == 1 else valid.all())
 
 
 class Distribution:
