@@ -48,7 +48,7 @@ SHORTEST_LOOP = 64
 _DIFFERENT_COUNTS, _FEWEST_PASSES = 5, 16
 # In kernels of a run, and in elements of a tensor.
 _LONG, _LARGE = 16, 1 << 16
-# A run with a padded tensor of so many elements must come so many times as often.
+# A run with a padded product of so many elements must come so many times as often before it is compiled.
 _HEAVY, _PATIENCE = 1 << 19, 16
 
 
@@ -164,9 +164,10 @@ class Fusion:
         kernels = [prefix.step.computation for prefix in end.path()] if end.length >= SHORTEST_LOOP else []
         self.is_loop_body = bool(kernels) and kernels[0].heads_loop
         _find_loop_head(kernels)
-        # On the CPU, fusing large kernels gains little, and with padded ones that little is shared among the buckets.
+        # On the CPU, fusing large products gains little, and with padded ones that little is shared among the buckets.
         steps = [prefix.step for prefix in end.path()] if end.step.computation.device is CPU else []
-        is_heavy = any(step.largest >= _HEAVY and not step.computation.has_true_sizes for step in steps)
+        padded = (step for step in steps if step.computation.precision and not step.computation.has_true_sizes)
+        is_heavy = any(step.largest >= _HEAVY for step in padded)
         self.patience = _PATIENCE if is_heavy else 1
 
     def note(self, held: frozenset[int], offsets: list[int], reason: str, is_hurried: bool) -> Program | None:
