@@ -7,6 +7,7 @@ import pytest
 
 import tshim
 from tshim._dispatch import dispatch
+from tshim._execute.padding import history
 
 ROOT = Path(__file__).parent.parent
 
@@ -20,6 +21,7 @@ def _seeded():
 def _no_history_of_shapes():
     """What is padded depends on the shapes of earlier calls, and each plan remembers what was chosen for it."""
     dispatch.forget_plans()
+    history.WIDTHS.clear()
 
 
 @pytest.fixture

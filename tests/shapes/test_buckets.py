@@ -62,6 +62,8 @@ def test_two_sizes_may_vary_at_once():
 def test_the_widths_of_a_model_are_not_padded():
     widths = 33, 35, 37, 39, 41, 43
     model = nn.Sequential(*(nn.Linear(a, b) for a, b in zip(widths, widths[1:], strict=False))).to(DEVICE)
+    for dtype in (tshim.float64, tshim.float32):  # as transformers does around a model that it makes
+        tshim.set_default_dtype(dtype)
     x = tshim.zeros(11, 33).to(DEVICE)
     for layer in model:
         x = layer(x).sinh()

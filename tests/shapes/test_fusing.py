@@ -47,6 +47,16 @@ def test_a_loop_with_ever_new_counts_of_passes_is_fused(soon):
     assert tshim.stats().fused_kernels - before.fused_kernels > 3 * passes
 
 
+def test_a_loop_with_padded_and_exact_kernels_is_one_program(soon):
+    for length in range(20, 28, 2):
+        rows(length).exp().sin()
+    x = rows(30).cos()
+    for _ in range(12):
+        before = tshim.stats().programs_run
+        x.cosh().exp().tanh().sin().sum().item()
+    assert tshim.stats().programs_run - before == 1
+
+
 def test_a_growing_cache_costs_a_few_calls_for_each_layer(soon):
     layers, caches = [block() for _ in range(3)], [rows(2) for _ in range(3)]
     with tshim.no_grad():

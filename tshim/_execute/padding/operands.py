@@ -159,7 +159,6 @@ def _padded_on_host(values: np.ndarray[Any, Any], spec: Spec) -> Tensor:
 def _padder(spec: Spec, padded: Spec) -> Computation:
     made = Computation("pad", lambda xp, given, numbers: arrays.fitted(given[0], padded.shape), [spec], spec.device)
     made.strides = lambda shape, position: padded.strides  # type: ignore[method-assign]
-    made.queues = False  # or else each size would make its run a new one
     return made
 
 
@@ -180,7 +179,7 @@ class _Copied(Access):
             self.spec = spec_of(spec.dtype, spec.device, rooms, steps)
 
     def read(self, tensor: Tensor, buffer: Buffer) -> Tensor:
-        if not buffer.on_host and self.spec.device is not CPU:
+        if buffer.is_queued or not (buffer.on_host or self.spec.device is CPU):
             return _padder(tensor._spec, self.spec).execute([tensor], ())[0]
         values = tensor._values_in(buffer.array if buffer.on_host else buffer.host(tensor._storage.spec))
         found = _padded_on_host(values[self.distinct], self.copy)

@@ -266,8 +266,10 @@ def _write_padded(target: Tensor, buffer: Buffer, spec: Spec) -> bool:
 
 
 def _over_padding(own: Computation, tensors: Sequence[Tensor], numbers: Any, donate: bool) -> list[Tensor] | None:
-    """A call at its true sizes reads part of a padded storage in place, such as the last row of a sequence."""
-    if _is_watched() or all(not each._storage.buffer.padding or operands.is_whole(each) for each in tensors):
+    """A call at its true sizes reads a padded storage in place: part of it, or a result that waits in the queue."""
+    padded = (each for each in tensors if each._storage.buffer.padding)
+    may_wait = not own.keeps_changing
+    if _is_watched() or not any((may_wait and t._storage.buffer.is_queued) or not operands.is_whole(t) for t in padded):
         return None
     sizing = own.derived.get(Sizing) or own.derived.setdefault(Sizing, Sizing(functools.partial(_without_symbols, own)))
     generic = sizing.decide(own, (), numbers)
@@ -286,5 +288,4 @@ computations.write_padded, computations.over_padding = _write_padded, _over_padd
 
 def forget() -> None:
     families.forget()
-    history.WIDTHS.clear()
     _write_for.cache_clear()
