@@ -19,7 +19,7 @@ from tshim._core.tensor import Tensor, from_host
 from tshim._dispatch import autocast, kernel_plans, overrides, retention, variants
 from tshim._dispatch.binding import Binding, Redirect, bind
 from tshim._execute import errors, fusion, queue, recompiles
-from tshim._execute.padding import sizing
+from tshim._execute.padding import crossings, families
 from tshim._registry import aten, matching
 from tshim._registry.leaves import PLAIN_TENSORS, Applied, TensorSlot, describe, flatten, map_slots
 from tshim._registry.table import BY_BASE, Entry
@@ -277,7 +277,8 @@ def _forget_bindings() -> None:
 def forget_plans() -> None:
     """Start afresh, with no bindings, no plans, and no history of the shapes that kernels have met."""
     kernel_plans.forget()
-    sizing.forget()
+    families.forget()
+    crossings.forget()
     placements.forget()
     queue.cut_all("plans are forgotten")
     fusion.restart()

@@ -48,6 +48,13 @@ class Access:
         """Finish a write to what `read` gave."""
 
 
+class Empty(Access):
+    """It has nothing to read, and its storage may have any shape."""
+
+    def read(self, tensor: Tensor, buffer: Any) -> Tensor:
+        return wrap(np.empty(self.spec.shape, self.spec.numpy), self.spec)
+
+
 class _Inner(Access):
     """A whole padded storage."""
 

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from tshim._core import writing
 from tshim._core.buffer import Buffer
@@ -16,13 +13,11 @@ from tshim._core.sizes import Shape
 from tshim._core.spec import Spec, spec_of
 from tshim._core.state import ANY_STACK, is_transforming, state
 from tshim._core.tensor import Tensor, wrap
-from tshim._execute import computation as computations
 from tshim._execute.computation import Computation
 from tshim._execute.padding import buffers, families, geometry, history, operands
 from tshim._execute.padding.buffers import PaddedBuffer, Padding
 from tshim._execute.padding.families import Choice, Recipe
 from tshim._execute.padding.generic import Generic, Program
-from tshim._execute.padding.symbols import Symbols
 from tshim._execute.queue import has_queued
 
 # Interpreters at these stages would see the padded tensors.
@@ -60,11 +55,11 @@ class Sizing:
     @staticmethod
     def is_possible(place: device) -> bool:
         """Whether a call that is made now on this device can be padded."""
-        return history.mode != "off" and place is not META and not _is_watched()
+        return history.mode != "off" and place is not META and not is_watched()
 
     def decide(self, own: Computation, tensors: Sequence[Tensor], numbers: Sequence[Any]) -> Generic | None:
         """The generic form, from which `own` then learns its outputs. None if it has none, or none for now."""
-        if _is_watched():
+        if is_watched():
             return None
         if (choose := self._choose) is None:
             return self.generic
@@ -79,9 +74,8 @@ class Sizing:
             self.values, self._routes, self._step = choice.values, dict[Any, _Route | None](), -1
             self._steps, self._calls = history.Share(*_STEPS), history.Share(*_CALLS)
             sizes, model = generic.sizes(*choice.values), generic.computation
-            pairs = zip(
-                generic.outputs[: len(generic.outputs) - len(model.targets)], generic.result_places, strict=False
-            )
+            fresh = generic.outputs[: len(generic.outputs) - len(model.targets)]
+            pairs = zip(fresh, generic.result_places, strict=False)
             own.expect(model.tree, [(spec.dtype, _shape(spec, places, sizes)) for spec, places in pairs], model.targets)
             self.generic = generic
             if changing := state.changing_sizes():
@@ -96,7 +90,7 @@ class Sizing:
         if on_host and not (own.host is True and own.queues is not False and has_queued(tensors)):
             return None
         generic = self.decide(own, tensors, numbers) if ANY_STACK or self._choose else self.generic
-        if own.is_exact_on_host and own.keeps_changing and not _is_watched():
+        if own.is_exact_on_host and own.keeps_changing and not is_watched():
             if generic is None or generic.obstacle or _suits_host(generic, tensors, on_host):
                 return own.on_host(tensors, numbers)
         if generic is None or self._has_settled(own, generic):
@@ -113,11 +107,8 @@ class Sizing:
         storages = {tensors[position]._storage: position for position in own.targets}
         with writing.atomic:
             for storage, position in storages.items():
-                if (
-                    storage.buffer.on_host
-                    and storage.spec.device is not CPU
-                    and not operands.is_whole(tensors[position])
-                ):
+                is_unsent = storage.buffer.on_host and storage.spec.device is not CPU
+                if is_unsent and not operands.is_whole(tensors[position]):
                     pairs = zip(own.specs[position].shape, generic.operand_places[position], strict=True)
                     operands.pad_on_host(storage, [size for size, place in pairs if place is None])
             claimed = [storage for storage in storages if storage.buffer.padding]
@@ -183,8 +174,8 @@ class Sizing:
         rooms, accesses = generic.rooms(sizes, offered), list[operands.Access]()
         for n, (tensor, buffer, places) in enumerate(zip(tensors, held, generic.operand_places, strict=True)):
             shape, changes = _shape(tensor._spec, places, rooms), [place is not None for place in places]
-            if tensor._spec.numel == 0:  # it has nothing to read, and its storage may have any shape
-                accesses.append(_Empty(spec_of(tensor._spec.dtype, tensor._spec.device, shape)))
+            if tensor._spec.numel == 0:
+                accesses.append(operands.Empty(spec_of(tensor._spec.dtype, tensor._spec.device, shape)))
             elif (access := operands.access_to(tensor, buffer, shape, changes, n in own.targets)) is not None:
                 accesses.append(access)
             else:
@@ -199,11 +190,6 @@ class Sizing:
             changes = [place is not None and size > 1 for place, size in zip(places, spec.shape, strict=True)]
             paddings.append(Padding.of(spec, _shape(spec, places, rooms), changes) if any(changes) else None)
         return _Route(program, accesses, paddings)
-
-
-class _Empty(operands.Access):
-    def read(self, tensor: Tensor, buffer: Any) -> Tensor:
-        return wrap(np.empty(self.spec.shape, self.spec.numpy), self.spec)
 
 
 def _program(own: Computation, generic: Generic, key: tuple[Any, ...], numbers: Sequence[Any]) -> Program | None:
@@ -233,59 +219,5 @@ def _suits_host(generic: Generic, tensors: Sequence[Tensor], is_small: bool) -> 
     return generic.computation.device is CPU and all(tensor._storage.buffer.on_host for tensor in tensors)
 
 
-def _is_watched() -> bool:
+def is_watched() -> bool:
     return bool(ANY_STACK) and (is_transforming() or not _WATCHED.isdisjoint(state.stack))
-
-
-class _Write(Computation):
-    """Replaces the values of its first operand by those of its second."""
-
-    gated = False  # the values were, when they were computed
-
-    def __init__(self, target: Spec, values: Spec) -> None:
-        super().__init__("write_view", lambda xp, given, numbers: given[1], (target, values), target.device)
-
-    def split(self, returned: Any) -> tuple[Any, dict[int, Any]]:
-        return None, {0: returned}
-
-
-@functools.lru_cache(maxsize=1024)
-def _write_for(target: Spec, values: Spec) -> _Write:
-    def make(shape: Sequence[Any]) -> _Write:
-        return _Write(*[spec_of(target.dtype, target.device, tuple(shape))] * 2)
-
-    made = _Write(target, values)
-    made.sizing = Sizing.by(lambda: Recipe((_Write, target.dtype, target.device, target.ndim), target.shape, make))
-    return made
-
-
-def _write_padded(target: Tensor, buffer: Buffer, spec: Spec) -> bool:
-    if not Sizing.is_possible(spec.device) or (write := _write_for(target._spec, spec)).sizing is None:
-        return False
-    return write.sizing.run(write, [target, wrap(buffer, spec)], (), True, False) is not None
-
-
-def _over_padding(own: Computation, tensors: Sequence[Tensor], numbers: Any, donate: bool) -> list[Tensor] | None:
-    """A call at its true sizes reads a padded storage in place: part of it, or a result that waits in the queue."""
-    padded = (each for each in tensors if each._storage.buffer.padding)
-    may_wait = not own.keeps_changing
-    if _is_watched() or not any((may_wait and t._storage.buffer.is_queued) or not operands.is_whole(t) for t in padded):
-        return None
-    sizing = own.derived.get(Sizing) or own.derived.setdefault(Sizing, Sizing(functools.partial(_without_symbols, own)))
-    generic = sizing.decide(own, (), numbers)
-    return generic and sizing.call(own, generic, tensors, numbers, donate)  # type: ignore[no-any-return]
-
-
-def _without_symbols(own: Computation, suspects: Any, numbers: Sequence[Any], check: Any) -> Choice:
-    try:
-        return Choice(Generic(copy.copy(own), Symbols(0), (), numbers, grows=False))
-    except Exception:
-        return Choice(None)  # the call itself raises, or else only the host lane can make it
-
-
-computations.write_padded, computations.over_padding = _write_padded, _over_padding
-
-
-def forget() -> None:
-    families.forget()
-    _write_for.cache_clear()
