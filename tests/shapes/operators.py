@@ -275,7 +275,7 @@ OTHERS = {
     "gru": lambda d: _recurrent(tshim.gru, 3, 1, d),
     "index_add": lambda d: d.y.index_add(0, d.ints(d.m, d.n), d.x),
     "instance_norm": lambda d: F.instance_norm(d.image),
-    "irfft": lambda d: tshim.fft.irfft(tshim.fft.rfft(d.square) * 1j, d.m),
+    "irfft": lambda d: tshim.fft.irfft(tshim.fft.rfft(d.square, dim=0) * 1j, d.n, 0),
     "kl_div": lambda d: F.kl_div(d.x.log(), d.p, reduction="batchmean"),
     "linear": lambda d: F.linear(d.batch, d.grad(5, 4), d.grad(5)),
     "logcumsumexp": lambda d: d.x.logcumsumexp(0),
