@@ -18,6 +18,7 @@ from tshim._core.sizes import wrap_dim
 from tshim._core.spec import Spec
 from tshim._core.state import ANY_STACK, state
 from tshim._core.tensor import Tensor, from_host
+from tshim._ops.copies import check_stackable
 from tshim._registry import aten, promotion
 from tshim._tape import history
 from tshim._tape.node import Grads, Node, named, next_sequence
@@ -68,12 +69,9 @@ def _in_rounds(parts: Sequence[Tensor], dim: int) -> Tensor:
 def _joined(tensors: Sequence[Tensor], dim: int, stacks: bool) -> Tensor:
     specs = dict.fromkeys(tensor._spec for tensor in tensors)
     first = tensors[0]._spec
-    if stacks and (odd := next((n for n, t in enumerate(tensors) if t._spec.shape != first.shape), None)):
-        raise RuntimeError(
-            f"stack expects each tensor to be equal size, but got {list(first.shape)} at entry 0 "
-            f"and {list(tensors[odd].shape)} at entry {odd}"
-        )
-    dim = wrap_dim(dim, first.ndim + 1) if stacks else dim
+    if stacks:
+        dim = wrap_dim(dim, first.ndim + 1)
+        check_stackable([tensor._spec.shape for tensor in tensors])
     is_simple = all(spec.dtype is first.dtype and spec.device is CPU and spec.ndim == first.ndim for spec in specs)
     if is_simple and (stacks or first.ndim) and not ANY_STACK and all(s.contiguous or s.ndim < 4 for s in specs):
         buffers = [tensor._storage.buffer for tensor in tensors]

@@ -14,11 +14,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-ELEMENTWISE = frozenset(
-    "abs add add_any and bitcast_convert_type clamp convert_element_type copy div eq erf erfc exp expm1 ge gt "
-    "integer_pow is_finite le log log1p logistic lt max min mul ne neg not or pow rsqrt select_n sign sqrt square "
-    "stop_gradient sub tanh xor".split()
-)
+from tshim._execute.equations import ELEMENTWISE, bind
+
 _REDUCTIONS = frozenset({"reduce_sum", "reduce_max", "reduce_min", "reduce_and", "reduce_or"})
 # The parameter that holds the body. Nothing differentiates the program, so custom rules no longer matter.
 _CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr"}
@@ -66,13 +63,6 @@ def _changed_parameters(name: str, params: dict[str, Any], old: Sequence[int], n
         kept = tuple(_axis(axis, len(new)) for axis in _turn(params["broadcast_dimensions"]))
         return {"shape": _turn(new), "broadcast_dimensions": kept}
     return None
-
-
-def bind(equation: Any, arrays: Sequence[Any], **changes: Any) -> list[Any]:
-    primitive = equation.primitive
-    with equation.ctx.manager:
-        found = primitive.bind(*arrays, **primitive.get_bind_params(equation.params | changes))
-    return list(found) if primitive.multiple_results else [found]
 
 
 def _apply(equation: Any, values: list[_Value]) -> list[_Value]:

@@ -7,6 +7,7 @@ same bits each time that it is run.
 from __future__ import annotations
 
 import collections
+import functools
 import os
 import threading
 from collections.abc import Iterator, Sequence
@@ -164,11 +165,13 @@ class Fusion:
         kernels = [prefix.step.computation for prefix in end.path()] if end.length >= SHORTEST_LOOP else []
         self.is_loop_body = bool(kernels) and kernels[0].heads_loop
         _find_loop_head(kernels)
-        # On the CPU, fusing large products gains little, and with padded ones that little is shared among the buckets.
-        steps = [prefix.step for prefix in end.path()] if end.step.computation.device is CPU else []
+
+    @functools.cached_property
+    def patience(self) -> int:
+        """On the CPU, fusing large products gains little, and with padded ones that is shared among the buckets."""
+        steps = [prefix.step for prefix in self.end.path()] if self.end.step.computation.device is CPU else []
         padded = (step for step in steps if step.computation.precision and not step.computation.has_true_sizes)
-        is_heavy = any(step.largest >= _HEAVY for step in padded)
-        self.patience = _PATIENCE if is_heavy else 1
+        return _PATIENCE if any(step.largest >= _HEAVY for step in padded) else 1
 
     def note(self, held: frozenset[int], offsets: list[int], reason: str, is_hurried: bool) -> Program | None:
         """Count an end of this run, with these slots still held. Gives the program, if that is in use and will do."""
@@ -195,7 +198,8 @@ class Fusion:
         is_early = _has_loop and self.count >= EARLY_AT and self.end.step.computation.device is not CPU
         is_due = at_once or (is_hurried and self.count >= HURRIED_AT)
         if self.program is None:
-            if is_due or self.count >= COMPILE_AT * self.patience or (is_early and 2 * _fused < MOST_FUSED):
+            is_common = self.count >= COMPILE_AT and self.count >= COMPILE_AT * self.patience
+            if is_due or is_common or (is_early and 2 * _fused < MOST_FUSED):
                 self._compile(held)
             is_early = False
         if self.program is not None:

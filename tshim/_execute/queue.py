@@ -29,6 +29,7 @@ from tshim._core.buffer import (
     ShardedBuffer,
     buffer_of,
 )
+from tshim._core.counts import counts
 from tshim._core.device import CPU
 from tshim._core.state import state
 from tshim._core.tensor import Tensor
@@ -210,7 +211,8 @@ def _admitted(run: Run, child: Prefix, sources: list[Any], scalars: Sequence[Any
             return None
         if run.defers and child.defers:
             operands = itertools.compress([*(source.value for source in sources), *scalars], used)
-            if checks.first_failure(precheck(list(operands))[0], run.device):
+            counts.waits += run.device is not CPU
+            if not precheck(list(operands))[0]:
                 return None
     return scalars
 

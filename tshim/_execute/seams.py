@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from tshim._execute.channels_last import ELEMENTWISE
+from tshim._execute.equations import ELEMENTWISE
 
 _POINTWISE = ELEMENTWISE | set(
     "broadcast_in_dim concatenate cos dynamic_slice floor iota optimization_barrier reshape round sin slice squeeze "

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -16,10 +17,12 @@ from tshim._core import faults
 from tshim._core.buffer import buffer_of
 from tshim._core.device import CPU
 from tshim._core.spec import Spec
+from tshim._core.state import state
 from tshim._core.tensor import Tensor
 from tshim._core.window import Window, to_logical, to_physical, window_of
 from tshim._execute import checks, constants, memory
-from tshim._execute.executables import Executable
+from tshim._execute.exact_jaxprs import on_numpy
+from tshim._execute.executables import Executable, tracing_settings
 
 if TYPE_CHECKING:
     from tshim._execute.computation import Computation
@@ -67,17 +70,22 @@ class Step:
             found = self._executables.setdefault(donated, made)
         return found
 
-    def _compute(self, donated: tuple[int, ...], *operands: Any) -> list[Any]:
-        own, windows = self.computation, self.windows
-        rest = list(operands[len(own.specs) :])
-        flag = rest.pop() if self.flagged else None
-        ticket = rest.pop() if self.flagged and own.sites else None
+    def _read(self, operands: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+        """The tensors' values, and the operands that follow the offsets."""
+        specs, windows = self.computation.specs, self.windows
+        rest = list(operands[len(specs) :])
         arrays = [
             windows[n].read(array, rest.pop(0) if windows[n].movable else 0)
             if n in windows
             else to_logical(array, spec)
-            for n, (array, spec) in enumerate(zip(operands, own.specs, strict=False))
+            for n, (array, spec) in enumerate(zip(operands, specs, strict=False))
         ]
+        return arrays, rest
+
+    def _compute(self, donated: tuple[int, ...], *operands: Any) -> list[Any]:
+        own, (arrays, rest) = self.computation, self._read(operands)
+        flag = rest.pop() if self.flagged else None
+        ticket = rest.pop() if self.flagged and own.sites else None
         gate = None if flag is None or not own.targets else flag[0] == 0
         with checks.collecting(gate) as found:
             values = own.evaluate(arrays, rest)
@@ -125,18 +133,29 @@ class Step:
             values[0].block_until_ready()
         return values
 
-    def traced(self, shardings: Sequence[Any] = ()) -> Any:
-        """The closed jaxpr of the form that donates nothing. JAX has it already, if that form has run."""
+    def _types(self, shardings: Sequence[Any] = ()) -> list[Any]:
         pairs = itertools.zip_longest(self._held, shardings)
         types = [jax.ShapeDtypeStruct(spec.physical, spec.numpy, sharding=sharding) for spec, sharding in pairs]
         flag = [jax.ShapeDtypeStruct((1 + faults.SHOWN,), np.int64)] * self.flagged
-        return self.executable().trace([*types, *(kind() for kind in self.kinds), *flag])
+        return [*types, *(kind() for kind in self.kinds), *flag]
+
+    def traced(self, shardings: Sequence[Any] = ()) -> Any:
+        """The closed jaxpr of the form that donates nothing. JAX has it already, if that form has run."""
+        return self.executable().trace(self._types(shardings))
+
+    def _passes(self, *operands: Any) -> Any:
+        with checks.collecting() as found:
+            self.computation.evaluate(*self._read(operands))
+        return functools.reduce(operator.and_, [jnp.asarray(check.ok) for check in found])
 
     @functools.cached_property
-    def precheck(self) -> tuple[list[bool], Executable]:
-        """For a kernel with a report: which of its operands decide that, and a program from those to the report."""
-        closed = self.traced()
-        jaxpr, used = dce_jaxpr(closed.jaxpr, [False] * len(self.outputs) + [True])
+    def precheck(self) -> tuple[list[bool], Callable[[Sequence[Any]], Any]]:
+        """For a kernel with a report: which operands decide that, and a function from those to [whether it passes]."""
+        with tracing_settings():
+            closed = jax.make_jaxpr(self._passes)(*self._types())
+        jaxpr, used = dce_jaxpr(closed.jaxpr, [True])
+        if (function := on_numpy(jaxpr, closed.consts)) is not None:
+            return used, lambda operands: state.quiet.run(function, operands)
         program = functools.partial(jax.core.eval_jaxpr, jaxpr, closed.consts)
         largest = max((spec.numel for spec, flag in zip(self._held, used, strict=False) if flag), default=0)
         return used, Executable(f"{self.computation.name}_check", program, self.computation.device, largest=largest)

@@ -150,16 +150,19 @@ def _stack_layout(call: dict[str, Any], shape: Shape, position: int) -> Shape | 
     return None if steps is None else (*steps[:dim], shape[dim + 1] * steps[dim], *steps[dim:])
 
 
+def check_stackable(shapes: list[Any]) -> None:
+    for position, shape in enumerate(shapes):
+        if shape != shapes[0]:
+            raise RuntimeError(
+                f"stack expects each tensor to be equal size, but got {list(shapes[0])} at entry 0 "
+                f"and {list(shape)} at entry {position}"
+            )
+
+
 @kernel("stack", promote=Promote.COMMON, host=Host.MOVES, layout=_stack_layout)
 def stack(xp: Any, tensors: list[Array], dim: int) -> Array:
     if not tensors:
         raise RuntimeError("stack expects a non-empty TensorList")
-    shape = tensors[0].shape
-    dim = wrap_dim(dim, len(shape) + 1)
-    for position, tensor in enumerate(tensors):
-        if tensor.shape != shape:
-            raise RuntimeError(
-                f"stack expects each tensor to be equal size, but got {list(shape)} at entry 0 "
-                f"and {list(tensor.shape)} at entry {position}"
-            )
+    dim = wrap_dim(dim, tensors[0].ndim + 1)
+    check_stackable([tensor.shape for tensor in tensors])
     return np.array(tensors) if xp is np and dim == 0 else xp.stack(tensors, dim)

@@ -96,9 +96,9 @@ def map_slots(tree: Any, change: Callable[[Any], Any]) -> Any:
 
 
 def slots_in(tree: Any) -> list[Any]:
-    found: list[Any] = []
-    map_slots(tree, found.append)
-    return found
+    if type(tree) in (list, tuple):
+        return [slot for item in tree for slot in slots_in(item)]
+    return [tree] if type(tree) in (TensorSlot, NumberSlot) else []
 
 
 class Applied(NamedTuple):

@@ -23,6 +23,7 @@ from tshim._core.storage import Counter
 from tshim._core.tensor import Tensor, wrap
 from tshim._execute import checks, memory
 from tshim._execute.computation import Computation, Compute, as_examples, owned
+from tshim._execute.exact_jaxprs import on_numpy
 from tshim._execute.executables import tracing_for, tracing_settings
 from tshim._execute.padding.families import Choice
 from tshim._execute.padding.sizing import Sizing
@@ -250,7 +251,7 @@ class Plan(Computation):
         return tuple(n for n in everything if live[n])
 
     def derivative(
-        self, wanted: tuple[bool, ...], given: tuple[int, ...], reads: Sequence[int], specs: Any
+        self, wanted: tuple[bool, ...], given: tuple[int, ...], reads: Sequence[int], specs: Any, numbers: Sequence[Any]
     ) -> _Derivative:
         """The plan from the gradients of the `given` outputs, and the operands in `reads`, to the wanted gradients."""
         key = wanted, given, reads, specs
@@ -269,6 +270,8 @@ class Plan(Computation):
             plan.node_name = self.node_name.rstrip("0123456789") + "Backward0"
             if self.sizing is not None:
                 plan.sizing = Sizing(functools.partial(self._choose_derivative, key[:-1]))
+            elif self.host is True and state.trace is None and not (plan.moves or self.keeps_changing):
+                plan.take_host_lane(numbers)
             plan = self.derived.setdefault(key, plan)  # only now that it is complete may another thread find it
         return plan
 
@@ -278,7 +281,7 @@ class Plan(Computation):
 
         def make(own: Plan) -> Plan:
             specs = *(own.learn(numbers)[n] for n in given), *(own.specs[n] for n in reads)
-            return own.derivative(wanted, given, reads, specs)
+            return own.derivative(wanted, given, reads, specs, numbers)
 
         if (sizing := self.sizing) is None or (generic := sizing.decide(self, (), numbers)) is None:
             return Choice(None) if self.keeps_changing else None
@@ -296,6 +299,23 @@ class _Derivative(Plan):
     repeats = True
     # Whether some gradient belongs on another device than it is computed on.
     moves = False
+
+    def take_host_lane(self, numbers: Sequence[Any]) -> None:
+        """Run on NumPy, as the forward pass did, if that is exact."""
+        types, traced = [jax.ShapeDtypeStruct(spec.shape, spec.numpy) for spec in self.specs], self.compute
+        try:
+            with tracing_settings(), tracing_for(self.device):
+                closed = jax.make_jaxpr(functools.partial(traced, jnp))(types, [type(number)() for number in numbers])
+        except Exception:
+            return  # running it raises
+        jaxpr, _ = dce_jaxpr(closed.jaxpr, [True] * len(closed.out_avals), instantiate=True)
+        if (function := on_numpy(jaxpr, closed.consts)) is None:
+            return
+
+        def compute(xp: Any, arrays: Sequence[Any], numbers: Sequence[Any]) -> Any:
+            return traced(xp, arrays, numbers) if xp is jnp else [x.copy() for x in function([*arrays, *numbers])]
+
+        self.compute, self.host = compute, True
 
     def package(self, outputs: list[Tensor]) -> Any:
         return outputs
@@ -337,7 +357,7 @@ class PlanNode(Node):
             for tensor, position in zip(saved, self.reads, strict=True):
                 tensor._edge = self.edges[position]
         operands: list[Any] = [*map(grads.__getitem__, given), *saved]
-        plan = self.plan.derivative(needed, given, self.reads, tuple(map(_spec_of, operands)))
+        plan = self.plan.derivative(needed, given, self.reads, tuple(map(_spec_of, operands)), self.numbers)
         results = plan.run(operands, self.numbers)
         if plan.moves:
             results = [grad.to(spec.device) for grad, spec in zip(results, plan.like, strict=True)]

@@ -145,8 +145,8 @@ def _is_correlation_factor(self: Any, x: Tensor) -> Tensor:
     return _is_cholesky(self, x) & (errors <= 10 * x.shape[-1] * tshim.finfo(x.dtype).eps).all(-1)
 
 
-def _is_whole(x: Tensor) -> Tensor:
-    return x % 1 == 0
+def _and_whole(x: Tensor, valid: Tensor) -> Tensor:
+    return valid & (x % 1 == 0) if x.is_floating_point() else valid
 
 
 _WHOLE: dict[str, Any] = {"is_discrete": True}
@@ -160,12 +160,10 @@ _Interval = _define("_Interval", lambda c, x: (x >= c.lower_bound) & (x <= c.upp
 _HalfOpenInterval = _define("_HalfOpenInterval", lambda c, x: (x >= c.lower_bound) & (x < c.upper_bound), "lower upper")
 _Boolean = _define("_Boolean", lambda c, x: (x == 0) | (x == 1), **_WHOLE)
 _IntegerInterval = _define(
-    "_IntegerInterval", lambda c, x: _is_whole(x) & _Interval.check(c, x), "lower upper", **_WHOLE
+    "_IntegerInterval", lambda c, x: _and_whole(x, _Interval.check(c, x)), "lower upper", **_WHOLE
 )
-_IntegerLessThan = _define("_IntegerLessThan", lambda c, x: _is_whole(x) & (x <= c.upper_bound), "upper", **_WHOLE)
-_IntegerGreaterThan = _define(
-    "_IntegerGreaterThan", lambda c, x: _is_whole(x) & (x >= c.lower_bound), "lower", **_WHOLE
-)
+_IntegerLessThan = _define("_IntegerLessThan", lambda c, x: _and_whole(x, x <= c.upper_bound), "upper", **_WHOLE)
+_IntegerGreaterThan = _define("_IntegerGreaterThan", lambda c, x: _and_whole(x, x >= c.lower_bound), "lower", **_WHOLE)
 _Simplex = _define("_Simplex", lambda c, x: (x >= 0).all(-1) & ((x.detach().sum(-1) - 1).abs() < _TOLERANCE), **_VECTOR)
 _OneHot = _define("_OneHot", lambda c, x: _Boolean.check(c, x).all(-1) & (x.sum(-1) == 1), **_WHOLE, **_VECTOR)
 _Multinomial = _define(

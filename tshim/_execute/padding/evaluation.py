@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 from jax.extend.core import Literal, jaxprs_in_params
 
 from tshim._core.sizes import is_symbolic
-from tshim._execute.channels_last import bind
+from tshim._execute.equations import bind
 from tshim._execute.padding import arrays
 from tshim._execute.padding.symbols import formula
 from tshim._ops.helpers import Array

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tshim._execute.channels_last import ELEMENTWISE
+from tshim._execute.equations import ELEMENTWISE
 from tshim._execute.padding import arrays
 from tshim._execute.padding.evaluation import Equation, rule
 from tshim._ops.helpers import Array
