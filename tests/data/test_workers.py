@@ -3,6 +3,7 @@
 import collections
 import copy
 import importlib
+import multiprocessing
 import os
 import sys
 import threading
@@ -197,9 +198,59 @@ def test_a_module_that_computes_on_import_does_not_spoil_the_server(tmp_path, mo
         del sys.modules["loader_eager"], sys.modules["loader_user"]
 
 
+def test_workers_share_the_standard_librarys_objects_and_have_their_own_seeds():
+    forking = multiprocessing.get_context("fork")
+    count, seen, reports = forking.Value("i", 0), forking.Array("i", 2), forking.Queue()
+    meeting, go, held, own = forking.Barrier(3), forking.Event(), forking.Lock(), threading.Lock()
+
+    def work(index):
+        meeting.wait()
+        go.wait()
+        for _ in range(100):
+            with own, count.get_lock():
+                count.value += 1
+        seen[index] = index + 5
+        reports.put(held.acquire(timeout=0.01))
+        with pytest.raises(AssertionError):
+            count.get_lock().release()
+        return tshim.initial_seed()
+
+    with held, warnings.catch_warnings(action="error"):
+        batches = iter(data.DataLoader(range(2), None, num_workers=2, collate_fn=work, timeout=60))
+        meeting.wait(60)
+        go.set()
+        assert list(batches) == [batches._base_seed, batches._base_seed + 1]
+    assert (count.value, seen[:], reports.get(timeout=60), reports.get(timeout=60)) == (200, [5, 6], False, False)
+
+
+def test_a_worker_that_is_killed_while_it_waits_does_not_take_the_lock():
+    forking = multiprocessing.get_context("fork")
+    lock, waiting = forking.Lock(), forking.Event()
+    with lock:
+        batches = iter(data.DataLoader([0], num_workers=1, collate_fn=lambda _: (waiting.set(), lock.acquire())))
+        assert waiting.wait(60)
+        batches._shutdown_workers(at_once=True)
+    for thread in threading.enumerate():
+        if thread.name == "semaphores":
+            thread.join(60)
+    assert lock.acquire(False)
+
+
+def test_a_shared_value_that_is_a_global_of_a_module(tmp_path, monkeypatch):
+    source = "import multiprocessing as m\nA, B = m.Value('i', 0), m.RawArray('i', 1)\n"
+    (tmp_path / "loader_counts.py").write_text(source + "def bump(_):\n    A.value += 1\n    B[0] += 2\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    module = importlib.import_module("loader_counts")
+    try:
+        in_workers(module.bump, timeout=60)
+        assert (module.A.value, module.B[0]) == (1, 2)
+    finally:
+        del sys.modules["loader_counts"]
+
+
 class Locked(data.IterableDataset):
     def __init__(self):
-        self.lock, self.values = threading.Lock(), list(range(6))
+        self.lock, self.values = threading.Condition(), list(range(6))
 
     def __iter__(self):
         with self.lock:
@@ -223,7 +274,7 @@ def test_a_dataset_that_cannot_be_sent_runs_on_threads_with_one_warning(cls):
         warnings.simplefilter("always")
         epochs = [[batch.tolist() for batch in loader] for _ in range(2)]
     assert epochs == [[[0, 2], [1, 3], [4], [5]]] * 2
-    assert [(each.filename, "runs on threads" in str(each.message)) for each in caught] == [(__file__, True)]
+    assert [(each.filename, "random numbers differ" in str(each.message)) for each in caught] == [(__file__, True)]
     assert data.get_worker_info() is None and loader.dataset.values == list(range(6))
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("DataLoader")]
 

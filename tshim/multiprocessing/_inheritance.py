@@ -30,6 +30,8 @@ from tshim._dropin.finder import install
 
 _NUMBERS = (type(None), bool, int, float)
 _ATOMS = (*_NUMBERS, complex, str, bytes, range, PurePath, np.generic, np.ndarray, dtypes.dtype, device)
+# The homes of locks, queues and shared values, whose copy in a child is the same object.
+_SHARED = ("multiprocessing.synchronize", "multiprocessing.queues", "multiprocessing.sharedctypes")
 _DEPTH = 8
 _ABSENT = object()
 
@@ -120,8 +122,12 @@ def reachable(names: Iterable[str]) -> list[str]:
 def _is_data(value: Any, depth: int = _DEPTH) -> bool:
     """Whether a copy is as good as the original, which is not so for sentinels, handles and registries."""
     cls = type(value)
+    if hasattr(cls, "_b_base_"):  # of ctypes: a RawValue or RawArray has its memory in `_wrapper`
+        return hasattr(value, "_wrapper")
     if issubclass(cls, _ATOMS):
         return not (issubclass(cls, np.ndarray) and value.dtype.hasobject)
+    if cls.__module__ in _SHARED:
+        return not getattr(value, "_closed", False)
     if issubclass(cls, Tensor):
         return value.device is CPU
     if depth == 0 or issubclass(cls, (type, enum.Enum)):

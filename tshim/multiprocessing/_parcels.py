@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import collections
+import functools
 import io
 import os
 import pickle
 import struct
 import sys
+import threading
 from collections.abc import Sequence
 from multiprocessing import context, reduction
 from types import FunctionType, ModuleType
@@ -21,7 +23,7 @@ from tshim._core.shared_memory import Array, Descriptor
 from tshim._core.storage import Storage
 from tshim._core.tensor import Tensor
 from tshim._tensor.storages import UntypedStorage, untyped
-from tshim.multiprocessing import _arrays, _inheritance
+from tshim.multiprocessing import _arrays, _inheritance, _semaphores
 from tshim.multiprocessing._arrays import Call, Reduction
 
 # Up to this many bytes, a socket is quicker than a new segment.
@@ -32,6 +34,7 @@ _INLINE_IN_BEQUEST = 256
 _ALIGNMENT = 64
 # Whether the last file is the segment, and the start and length of the pickle if it is in there too.
 _HEADER = struct.Struct("<?QQ")
+_THREAD_LOCKS = {type(threading.Lock()): "Lock", type(threading.RLock()): "RLock"}
 
 
 class Parcel:
@@ -44,6 +47,10 @@ class Parcel:
 def _from_unpacker(method: str, *arguments: Any) -> Any:
     """Only a name in the pickle, which `_Unpacker` binds to itself."""
     raise pickle.UnpicklingError("this pickle can only be read as part of its parcel")
+
+
+def _thread_lock(name: str) -> Any:
+    return getattr(threading, name)()
 
 
 class _Inherited:
@@ -100,7 +107,19 @@ class _Packer(cloudpickle.Pickler):
             return self._definition(obj)
         if issubclass(cls, ModuleType):
             self.modules[obj.__name__] = None
-        return NotImplemented
+        return self._lock(obj) if self.bequest else NotImplemented
+
+    @functools.cached_property
+    def lender(self) -> _semaphores.Lender:
+        return _semaphores.Lender()
+
+    def _lock(self, obj: Any) -> Any:
+        """As after a fork, a lock between processes is shared, and each process has its own lock between threads."""
+        if _semaphores.is_nameless(obj):
+            return self.lender.reduce(obj)
+        if isinstance(obj, threading.Condition):
+            raise TypeError("a threading.Condition, Event or queue.Queue cannot be signalled from another process")
+        return (_thread_lock, (_THREAD_LOCKS[type(obj)],)) if type(obj) in _THREAD_LOCKS else NotImplemented
 
     def _definition(self, definition: Any) -> Any:
         # Sent by value a second time, a class would have its methods replaced by copies with stale globals.

@@ -115,8 +115,9 @@ class _MultiProcessingDataLoaderIter(_BaseDataLoaderIter):
             except Unsendable as problem:
                 warnings.warn(
                     f"The dataset, collate_fn or worker_init_fn cannot be sent to a worker process ({problem}), so "
-                    "this DataLoader runs on threads. They share the program's random streams, and may be slower. "
-                    "To get processes, open files and make locks in worker_init_fn or on first use.",
+                    "this DataLoader runs on threads. They share the program's random streams, so their random numbers "
+                    "differ from PyTorch's and from run to run. To get processes, open files and connections in "
+                    "worker_init_fn or on first use.",
                     stacklevel=5,
                 )
                 loader._on_threads = True
