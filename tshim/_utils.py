@@ -196,15 +196,19 @@ def _rebuild_from_type_v2(func: Callable[..., Tensor], new_type: type[Tensor], a
 
 def _set_obj_state(obj: Any, state: Any) -> Any:
     """Restore what `__getstate__` gave: a dict of attributes, or that and a dict of slots."""
-    if hasattr(type(obj), "__setstate__"):
+    if getattr(type(obj), "__setstate__", Tensor.__setstate__) is not Tensor.__setstate__:
         obj.__setstate__(state)
-        return obj
+    else:
+        _set_attributes(obj, state)
+    return obj
+
+
+def _set_attributes(obj: Any, state: Any) -> None:
     attributes, slots = state if isinstance(state, tuple) else (state, None)
     if attributes is not None:
         vars(obj).update(attributes)
     for name, value in () if slots is None else slots.items():
         setattr(obj, name, value)
-    return obj
 
 
 def _rebuild_storage(data: bytes | None, dtype: str, count: int, device: str, byteorder: str) -> UntypedStorage:
@@ -263,6 +267,20 @@ class _Pickling:
         if type(self) is Tensor and not state:
             return rebuild, values
         return _rebuild_from_type_v2, (rebuild, type(self), values, state)
+
+    def __setstate__(self: Any, state: Any) -> None:
+        """Take the state that PyTorch pickled before 0.4, or the attributes from a subclass's own `__reduce_ex__`."""
+        if not self.is_leaf:
+            raise RuntimeError("__setstate__ can be only called on leaf Tensors")
+        match state:
+            case (storage, offset, size, stride):
+                self.set_(storage, offset, size, stride)
+            case (data, _, _, requires_grad, _):
+                self.data, self.requires_grad = data, requires_grad
+            case (requires_grad, _, _):
+                self.requires_grad = requires_grad
+            case _:
+                _set_attributes(self, state)
 
     def __deepcopy__(self: Any, memo: dict[int, Any]) -> Tensor:
         if not self.is_leaf:

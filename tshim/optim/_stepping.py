@@ -1,5 +1,6 @@
 """What the built-in optimizers share: gathering a group's tensors and handing them to an update rule."""
 
+import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
@@ -127,8 +128,12 @@ class RuleOptimizer(Optimizer):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         self._offer_amp_scaling()
+        # A whole optimizer from an old release lacks the same options in its defaults.
+        builtin = next(cls for cls in type(self).__mro__ if RuleOptimizer in cls.__bases__)
+        later = _LATER_OPTIONS.keys() & {*self.defaults, *inspect.signature(builtin).parameters}
+        for options in (self.defaults, *self.param_groups):
+            options.update({name: _LATER_OPTIONS[name] for name in sorted(later - options.keys())})
         for group in self.param_groups:
-            group.update({name: _LATER_OPTIONS[name] for name in _LATER_OPTIONS.keys() & self.defaults - group.keys()})
             for param in group["params"]:
                 own = self.state.get(param, {})
                 for name in COUNTERS:

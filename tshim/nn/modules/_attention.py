@@ -13,6 +13,8 @@ from tshim.nn.modules.module import Module
 class MultiheadAttention(Module):
     """Projects queries, keys and values, attends in several heads, and projects the result."""
 
+    _added_later = {"_qkv_same_embed_dim": True, "batch_first": False} | {f"{x}_proj_weight": None for x in "qkv"}
+
     def __init__(
         self,
         embed_dim: int,

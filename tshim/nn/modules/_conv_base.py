@@ -43,6 +43,7 @@ def _weight_shape(conv: Any) -> Sizes:
 class _ConvNd(Module):
     """Holds a convolution's settings, already expanded to tuples, and its parameters."""
 
+    _added_later = {"padding_mode": "zeros"}
     in_channels: int
     out_channels: int
     weight: Any

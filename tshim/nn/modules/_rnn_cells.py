@@ -36,6 +36,8 @@ def cast(tensors: Any, dtype: Any) -> list[Any]:
 class RNNCellBase(Module):
     """Holds input and hidden weights for `num_chunks` gates."""
 
+    _added_later = {"bias": True}
+
     def __init__(
         self, input_size: int, hidden_size: int, bias: bool, num_chunks: int, device: Any = None, dtype: Any = None
     ) -> None:

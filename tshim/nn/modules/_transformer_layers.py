@@ -25,6 +25,7 @@ def _get_activation_fn(activation: Activation) -> Callable[[Tensor], Tensor]:
 class _Layer(Module):
     """Attention blocks and then a feed-forward block, each with a norm, a dropout and a residual connection."""
 
+    _added_later = {"activation": F.relu, "norm_first": False}
     _attentions: tuple[str, ...]
 
     def __init__(
@@ -96,6 +97,11 @@ class TransformerDecoderLayer(_Layer):
     """Self-attention, attention to the encoder's output, then a feed-forward network."""
 
     _attentions = ("self_attn", "multihead_attn")
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # As in PyTorch, a copy uses ReLU in place of an activation that is a module. `TransformerDecoder` copies its
+        # layers, so weights that were trained there expect ReLU.
+        super().__setstate__({"activation": F.relu} | state)
 
     def _mha_block(
         self, x: Tensor, mem: Tensor, attn_mask: Tensor | None, key_padding_mask: Tensor | None, is_causal: bool = False

@@ -25,6 +25,8 @@ class _MaybeInPlace(Module):
 
 
 class _AlongDim(Module):
+    _added_later = {"dim": None}
+
     def __init__(self, dim: int | None = None) -> None:
         super().__init__()
         self.dim = dim

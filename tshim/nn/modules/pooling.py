@@ -76,6 +76,7 @@ class AvgPool1d(_AvgPoolNd):
 
 
 class _AvgPoolWithDivisor(_AvgPoolNd):
+    _added_later = {"padding": 0, "ceil_mode": False, "count_include_pad": True, "divisor_override": None}
     _dims: int
 
     def __init__(

@@ -15,6 +15,8 @@ from tshim.nn.utils.rnn import PackedSequence
 RNNCellBase.__module__ = RNNCell.__module__ = GRUCell.__module__ = LSTMCell.__module__ = __name__
 
 _GATES = {"RNN_TANH": 1, "RNN_RELU": 1, "GRU": 3, "LSTM": 4}
+# Attributes in PyTorch's pickles that are properties here.
+_DERIVED = ("_flat_weights", "all_weights")
 
 
 def _check_settings(layer: "RNNBase", dropout: Any) -> None:
@@ -39,6 +41,8 @@ def _check_settings(layer: "RNNBase", dropout: Any) -> None:
 class RNNBase(Module):
     """Holds the weights of each layer and direction, and runs the operator that `mode` names."""
 
+    _added_later = {"proj_size": 0}
+
     def __init__(
         self,
         mode: str,
@@ -58,20 +62,26 @@ class RNNBase(Module):
         self.num_layers, self.bidirectional, self.bias = num_layers, bidirectional, bias
         self.batch_first, self.dropout = batch_first, float(dropout)
         _check_settings(self, dropout)
-        gates, width = _GATES[mode] * hidden_size, proj_size or hidden_size
-        directions = ("", "_reverse") if bidirectional else ("",)
-        self._all_weights: list[list[str]] = []
-        for layer in range(num_layers):
-            inputs = width * len(directions) if layer else input_size
-            shapes: dict[str, tuple[int, ...]] = {"weight_ih": (gates, inputs), "weight_hh": (gates, width)}
-            shapes |= {"bias_ih": (gates,), "bias_hh": (gates,)} if bias else {}
-            shapes |= {"weight_hr": (proj_size, hidden_size)} if proj_size else {}
-            for direction in directions:
-                self._all_weights.append([f"{name}_l{layer}{direction}" for name in shapes])
-                for name, shape in zip(self._all_weights[-1], shapes.values(), strict=True):
-                    setattr(self, name, new_parameter(*shape, device=device, dtype=dtype))
+        groups = self._weight_shapes()
+        for shapes in groups:
+            for name, shape in shapes.items():
+                setattr(self, name, new_parameter(*shape, device=device, dtype=dtype))
+        self._all_weights = [list(shapes) for shapes in groups]
         self._flat_weights_names = [name for names in self._all_weights for name in names]
         self.reset_parameters()
+
+    def _weight_shapes(self) -> list[dict[str, tuple[int, ...]]]:
+        """For each layer and direction, the shapes of its weights by name."""
+        gates, width = _GATES[self.mode] * self.hidden_size, self.proj_size or self.hidden_size
+        directions = ("", "_reverse") if self.bidirectional else ("",)
+        groups = []
+        for layer in range(self.num_layers):
+            inputs = width * len(directions) if layer else self.input_size
+            shapes: dict[str, tuple[int, ...]] = {"weight_ih": (gates, inputs), "weight_hh": (gates, width)}
+            shapes |= {"bias_ih": (gates,), "bias_hh": (gates,)} if self.bias else {}
+            shapes |= {"weight_hr": (self.proj_size, self.hidden_size)} if self.proj_size else {}
+            groups += [{f"{name}_l{layer}{way}": shape for name, shape in shapes.items()} for way in directions]
+        return groups
 
     def reset_parameters(self) -> None:
         reset_recurrent(self)
@@ -94,7 +104,11 @@ class RNNBase(Module):
         return super().__getstate__() | {"_flat_weights": [self._parameters.get(n) for n in self._flat_weights_names]}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__({name: value for name, value in state.items() if name != "_flat_weights"})
+        super().__setstate__({name: value for name, value in state.items() if name not in _DERIVED})
+        groups = state.get("_all_weights")
+        if not groups or not isinstance(groups[0][0], str):  # the first releases listed the tensors themselves
+            self._all_weights = [list(shapes) for shapes in self._weight_shapes()]
+        vars(self).setdefault("_flat_weights_names", [name for names in self._all_weights for name in names])
 
     def check_input(self, input: Tensor, batch_sizes: Tensor | None) -> None:
         """Check the dtype and shape of a batched or packed input."""

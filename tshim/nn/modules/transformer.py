@@ -56,6 +56,8 @@ def _suits_nested_tensors(layer: Module) -> bool:
 class TransformerEncoder(Module):
     """Copies of one encoder layer, applied in turn."""
 
+    _added_later = {"use_nested_tensor": False}
+
     def __init__(
         self,
         encoder_layer: Module,

@@ -9,6 +9,8 @@ from tshim.nn.modules.module import Module
 class Upsample(Module):
     """Interpolates the spatial dimensions to a size, or by a factor."""
 
+    _added_later = {"recompute_scale_factor": True}
+
     def __init__(
         self,
         size: _size_any_t | None = None,

@@ -79,8 +79,21 @@ class CyclicLR(_WithMomentum):
         if self._scale_fn_custom is not None:
             return self._scale_fn_custom(x)
         if self.mode == "exp_range":
-            return self.gamma**x
-        return 0.5 ** (x - 1) if self.mode == "triangular2" else 1.0
+            return self._exp_range_scale_fn(self.gamma, x)
+        return self._triangular2_scale_fn(x) if self.mode == "triangular2" else self._triangular_scale_fn(x)
+
+    # PyTorch's pickles name these three.
+    @staticmethod
+    def _triangular_scale_fn(x: float) -> float:
+        return 1.0
+
+    @staticmethod
+    def _triangular2_scale_fn(x: float) -> float:
+        return 0.5 ** (x - 1)
+
+    @staticmethod
+    def _exp_range_scale_fn(gamma: float, x: float) -> float:
+        return gamma**x
 
     def get_lr(self) -> list[Any]:
         _warn_get_lr_called_within_step(self)
@@ -159,8 +172,16 @@ class OneCycleLR(_WithMomentum):
         super().__init__(optimizer, last_epoch)
 
     def _anneal_func(self, start: float, end: float, pct: float) -> float:
-        if self._anneal_func_type == "linear":
-            return start + (end - start) * pct
+        # Old pickles and state dicts hold one of the two functions below, by its name.
+        chosen = vars(self).get("anneal_func") or getattr(self, f"_annealing_{self._anneal_func_type}")
+        return chosen(start, end, pct)
+
+    @staticmethod
+    def _annealing_linear(start: float, end: float, pct: float) -> float:
+        return start + (end - start) * pct
+
+    @staticmethod
+    def _annealing_cos(start: float, end: float, pct: float) -> float:
         return end + (start - end) / 2 * (1 + math.cos(math.pi * pct))
 
     def get_lr(self) -> list[Any]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import OrderedDict
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from tshim import Tensor
 from tshim.nn.modules._module import global_hooks
@@ -83,6 +83,8 @@ class Members:
     """Keeps parameters, buffers and children in three dicts, and lets attribute access see through them."""
 
     call_super_init = False
+    # Attributes that the pickles of old PyTorch releases lack, with the values that those releases acted on.
+    _added_later: ClassVar[dict[str, Any]] = {}
     training: bool
     _parameters: dict[str, Any]
     _buffers: dict[str, Any]
@@ -182,5 +184,8 @@ class Members:
         return {name: value for name, value in self.__dict__.items() if name != "_compiled_call_impl"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        # Pickles from older versions of PyTorch lack some of the hook dicts.
-        self.__dict__.update(_fresh_state() | self.__dict__ | state)
+        own = self.__dict__
+        own.update(_fresh_state() | own | state)  # old pickles lack some of the hook dicts
+        for name, value in self._added_later.items():
+            if not any(name in table for table in (own, self._parameters, self._buffers, self._modules)):
+                own[name] = value

@@ -1,0 +1,1 @@
+"""What the pickles of old PyTorch releases name."""
