@@ -24,6 +24,7 @@ from tshim._core.tensor import Tensor, extends_tensor, from_host, point_at, wrap
 from tshim._execute import memory
 from tshim._registry import aten
 from tshim._tensor.storages import TypedStorage, UntypedStorage, is_storage, over_array, swap_bytes, untyped
+from tshim._tensor.subclasses import is_wrapper_subclass
 
 # The dtypes that have a storage class of their own. The others are saved as bytes, with the dtype beside them.
 STORAGE_NAMES = {dtype: f"{dtype.label}Storage" for dtype in (*dtypes.STANDARD, *dtypes.QUANTIZED)}
@@ -185,11 +186,25 @@ def _rebuild_parameter_with_state(data: Any, requires_grad: Any, backward_hooks:
     return _set_obj_state(_rebuild_parameter(data, requires_grad, backward_hooks), state)
 
 
+def _rebuild_wrapper_subclass(
+    cls: type[Tensor],
+    dtype: Any,
+    size: Any,
+    stride: Any,
+    storage_offset: int,
+    layout: Any,
+    device: Any,
+    requires_grad: bool,
+) -> Tensor:
+    options = {"dtype": dtype, "layout": layout, "device": device, "requires_grad": requires_grad}
+    return Tensor._make_wrapper_subclass(cls, size, stride, storage_offset, **options)
+
+
 def _rebuild_from_type_v2(func: Callable[..., Tensor], new_type: type[Tensor], args: Any, state: Any) -> Tensor:
     tensor = func(*args)
     if func is _rebuild_njt and not issubclass(new_type, Tensor):
         return tensor  # PyTorch's NestedTensor, whose state repeats the arguments
-    if new_type is not Tensor:
+    if new_type is not Tensor and type(tensor) is not new_type:
         tensor = Tensor._make_subclass(new_type, tensor, tensor.requires_grad)
     return _set_obj_state(tensor, state)
 
@@ -234,6 +249,9 @@ def _reduce_values(tensor: Tensor) -> tuple[Any, tuple[Any, ...]]:
     spec = tensor._spec
     if spec.kind is not None:
         return spec.kind.reduce(tensor)
+    if is_wrapper_subclass(tensor):
+        geometry = spec.shape, spec.strides, tensor._offset, tensor.layout
+        return _rebuild_wrapper_subclass, (type(tensor), spec.dtype, *geometry, spec.device, tensor.requires_grad)
     if tensor.is_meta:
         return _rebuild_meta_tensor_no_storage, (spec.dtype, spec.shape, spec.strides, tensor.requires_grad)
     view: Any = tensor._offset, spec.shape, spec.strides, tensor.requires_grad, OrderedDict()
@@ -289,6 +307,8 @@ class _Pickling:
             )
         if self._spec.kind is not None:
             values = self._spec.kind.deep_copy(self, memo)
+        elif is_wrapper_subclass(self):
+            values = _rebuild_wrapper_subclass(*_reduce_values(self)[1])
         else:
             storage = copy.deepcopy(self.untyped_storage(), memo)._storage
             values = point_at(wrap(None, self._spec), storage, self._spec, self._offset)

@@ -2,10 +2,11 @@ import pytest
 
 import tshim
 from tests import recordings
-from tests.autograd import extension_scenarios, transform_scenarios
+from tests.autograd import corner_scenarios, extension_scenarios, transform_scenarios
 from tshim.utils.checkpoint import checkpoint
 
-CASES = [(module, name) for module in (extension_scenarios, transform_scenarios) for name in module.SCENARIOS]
+MODULES = extension_scenarios, transform_scenarios, corner_scenarios
+CASES = [(module, name) for module in MODULES for name in module.SCENARIOS]
 
 
 @pytest.mark.parametrize(("module", "name"), CASES, ids=[name for _, name in CASES])

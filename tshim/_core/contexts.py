@@ -6,6 +6,8 @@ import inspect
 from collections.abc import Callable, Generator
 from typing import Any
 
+from tshim._core.mistakes import warn
+
 
 class ContextDecorator:
     """Each call of a decorated function enters a fresh clone. A generator is inside it only while it runs."""
@@ -14,6 +16,12 @@ class ContextDecorator:
         return copy.copy(self)
 
     def __call__(self, orig_func: Callable[..., Any]) -> Any:
+        if inspect.isclass(orig_func):
+            warn(
+                "Decorating a class covers only its constructor, and makes it a function. Decorate its methods.",
+                FutureWarning,
+            )
+
         @functools.wraps(orig_func)
         def call(*args: Any, **kwargs: Any) -> Any:
             with self.clone():

@@ -24,7 +24,7 @@ def make_view(parent: Tensor, spec: Spec, offset: int) -> tuple[Tensor, Edge | N
         view._edge = base._edge and DEAD_END
         return view, None
     view._view = base, base._edge, origin
-    return view, base._edge and history.edge_of(parent)
+    return view, (base._edge or parent._edge) and history.edge_of(parent)
 
 
 def record_view(view: Tensor, edge: Edge, parent: Spec, name: str, relative: Geometry) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from tshim._core import dtypes, formats, strides
 from tshim._core.device import META
+from tshim._core.mistakes import warn
 from tshim._core.sizes import Shape, broadcast, expands_to
 from tshim._core.tensor import Tensor
 from tshim._ops.helpers import Array, editable, index_dtype, require_within
@@ -61,6 +62,8 @@ def _as_positions(self: Tensor, indices: Indices) -> list[Tensor | None]:
     found: list[Tensor | None] = []
     for index in indices:
         if index is not None and index.dtype in _MASKS:
+            if index.dtype is dtypes.uint8:
+                warn("indexing with dtype torch.uint8 reads it as a mask, not as positions. Use .bool() or .long().")
             _check_mask(self._spec.shape, index, len(found))
             found += nonzero(index).unbind(1)
         elif index is None or index.dtype in (dtypes.int64, dtypes.int32):
@@ -189,6 +192,8 @@ def index_put_(self: Tensor, indices: Indices, values: Tensor, accumulate: bool,
         )
     if self.device is META and any(index.dtype in _MASKS for _, index in given):
         return self.copy_(values.sum())  # a meta mask has no positions to find: only the history matters
+    if self._spec.expanded:
+        warn("index_put_ on an expanded tensor writes to memory that its elements share. Write to a clone().")
     if values._storage is self._storage:
         values = values.clone()
     return aten._put_at_(self, _as_positions(self, indices), values, accumulate)

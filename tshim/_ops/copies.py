@@ -7,6 +7,7 @@ import numpy as np
 from tshim._core import formats, strides
 from tshim._core.casting import cast
 from tshim._core.device import resolve
+from tshim._core.mistakes import warn
 from tshim._core.sizes import Shape, broadcast, wrap_dim
 from tshim._core.state import ANY_STACK
 from tshim._core.tensor import Tensor
@@ -77,6 +78,8 @@ def to(
     same_format = memory_format in (None, formats.preserve_format) or memory_format is _suggested_format(self)
     if dtype is spec.dtype and device is spec.device and same_format and not copy:
         return self
+    if spec.dtype.is_complex and dtype.kind and not dtype.is_complex:
+        warn("Casting complex values to real discards the imaginary part")
     found = aten._to_copy(self, dtype=dtype, device=device, memory_format=memory_format)
     if dtype is spec.dtype and not (ANY_STACK or self._brings) and found._storage.buffer.padding:
         found._storage.buffer.note_source(self)

@@ -50,13 +50,14 @@ class Dual:
     def write(self, tensor: Tensor, tangent: Tensor) -> None:
         """The tensor was written in place, and this is the tangent of its new values."""
         tensor = stand_in(tensor)
-        base = tensor._view and tensor._view[0]
-        if base is None or id(tensor) in self._tangents:
-            self.set(tensor, tangent)
-            return
+        holder = tensor if tensor._view is None or id(tensor) in self._tangents else tensor._view[0]
         with self.beneath():
-            old = self.get(base)
-            self.set(base, aten.zeros_like(base) if old is None else old.clone())
+            old = self.get(holder)
+            if old is None or not _can_take(old, tangent):
+                if holder is tensor:
+                    self.set(tensor, tangent)
+                    return
+                self.set(holder, aten.zeros_like(holder) if old is None else old.clone())
             self.get(tensor).copy_(tangent)  # type: ignore[union-attr]
 
     def forget(self, tensor: Tensor) -> None:
@@ -65,6 +66,12 @@ class Dual:
     def beneath(self) -> contextlib.AbstractContextManager[None]:
         """Work in here is differentiated only by the passes that enclose this one."""
         return JVP.using(state.duals[: state.duals.index(self)] if self in state.duals else state.duals)
+
+
+def _can_take(old: Tensor, new: Tensor) -> bool:
+    """Whether a tangent can be overwritten in place, so that all who hold it see the new one."""
+    is_plain = old._storage.buffer.is_plain and new._storage.buffer.is_plain and not old._spec.expanded
+    return is_plain and not (state.duals or old.requires_grad or new.requires_grad)
 
 
 class _Jvp(Interpreter[tuple[Dual, ...]]):

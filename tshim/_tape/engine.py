@@ -62,6 +62,8 @@ def run(
         while ready:
             node = heapq.heappop(ready)[2]
             grads = pending.pop(node, None)
+            if grads is None and node.has_hooks:  # they are called with None
+                grads = [None] * (len(node.outputs) or 1)
             if grads is not None and (node.tensor_hooks or node.intermediate) and node not in boundary:
                 _show(node, grads, wanted.get(node, ()))
             if grads is not None and node in wanted:
@@ -164,6 +166,8 @@ def _send(node: Node, grads: Grads, needed: tuple[bool, ...]) -> Any:
     brought = 0
     for grad in grads:
         brought |= 0 if grad is None else grad._brings
+    if not (brought or grads[0] is not None or any(grad is not None for grad in grads)):
+        return _apply(node, grads, needed)
     if ANY_STACK or brought:
         return send("backward", None, _apply, node, grads, needed, brought=brought)
     if node.pre_hooks or node.post_hooks or anomaly.enabled:
@@ -194,10 +198,12 @@ def _show(node: Node, grads: list[Any], wanted: Collection[int]) -> None:
         if number in node.intermediate and (hooks.get(number) or number in wanted or number in (node.retained or ())):
             grads[number] = node.total(grads, number)
             totals += [] if grads[number] is None else [number]
-        for hook in list(hooks.get(number, {}).values()) if grads[number] is not None else ():
+        for hook in list(hooks.get(number, {}).values()):
             old, new = grads[number], hook(grads[number])
             if new is None:
                 continue
+            if old is None:
+                raise RuntimeError("a hook cannot replace a gradient that is None")
             if not isinstance(new, Tensor):
                 raise TypeError(f"a tensor hook must return a tensor or None, not {type(new).__name__}")
             if (new.shape, new.dtype, new.device) != (old.shape, old.dtype, old.device):
@@ -211,10 +217,11 @@ def _store(node: Node, grads: list[Any]) -> None:
         if leaf is not None and leaf._edge is not None:
             for hook in list(node.pre_hooks.values()) if node.pre_hooks else ():
                 grads = list(hook(tuple(grads)) or grads)
-            with writing.lock:  # or else two threads could both find no gradient there
-                _accumulate(leaf, grads[0])
-            if node.watcher is not None:
-                node.watcher()
+            if grads[0] is not None:
+                with writing.lock:  # or else two threads could both find no gradient there
+                    _accumulate(leaf, grads[0])
+                if node.watcher is not None:
+                    node.watcher()
             for hook in list(node.after_hooks.values()) if node.after_hooks else ():
                 hook(leaf)
             for hook in list(node.post_hooks.values()) if node.post_hooks else ():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -26,13 +26,35 @@ MADE_WITHOUT_GRAD = "was created in no_grad mode"
 ONE_OF_MANY = "is the output of a function that returns multiple views"
 
 
+class FromFunction(NamedTuple):
+    """The view's history is a custom Function's, and not its base's. So it holds only at this version of the memory."""
+
+    version: int
+
+    def __str__(self) -> str:
+        return "a custom Function returned"
+
+
+class OverwrittenNode(Node):
+    def apply(self, grads: Grads, needed: tuple[bool, ...]) -> Grads:
+        raise RuntimeError(
+            "A custom Function returned one of its inputs or a view of one, and that has been modified inplace since, "
+            "so the Function's backward no longer applies. Return a clone() from the Function."
+        )
+
+
 def edge_of(tensor: Tensor) -> Edge | None:
     """Where the tensor's gradient goes. A view whose base was written since is read from the base anew."""
     if ANY_STACK:
         tensor = stand_in(tensor)
     if tensor._view is not None:
         base, seen, origin = tensor._view
-        if base._edge is not seen:
+        if type(origin) is FromFunction:
+            if origin.version != tensor._counter.version and (edge := tensor._edge) is not None:
+                node = view_node(OverwrittenNode, "AsStridedBackward0", edge, base._spec, (tensor._spec,))
+                node.edges += (base._edge,)
+                tensor._edge, tensor._view = (node, 0), (base, base._edge, FromFunction(tensor._counter.version))
+        elif base._edge is not seen:
             if base._edge is None or tensor._spec.dtype.kind < dtypes.FLOATING:
                 tensor._edge = None
             elif origin is MADE_WITHOUT_GRAD:
@@ -142,7 +164,7 @@ def _updater(outer: Window, inner: Window) -> plans.Plan:
 
 def strided_edge(parent: Tensor, view: Tensor) -> Edge:
     """The edge of a view that was placed in the storage directly, and may reach outside its parent."""
-    base = parent if parent._view is None else parent._view[0]
+    base = parent if parent._view is None or type(parent._view[2]) is FromFunction else parent._view[0]
     plan, offsets = _placed(_reader, base, view)
     return plan.node([base._edge], offsets), 0
 

@@ -28,6 +28,7 @@ from tshim._execute.executables import tracing_for, tracing_settings
 from tshim._execute.padding.families import Choice
 from tshim._execute.padding.sizing import Sizing
 from tshim._execute.queue import submit
+from tshim._registry import aten
 from tshim._tape import anomaly, duals, history
 from tshim._tape.node import Edge, Grads, Node, named, next_sequence, version_of
 
@@ -180,7 +181,9 @@ class Plan(Computation):
             if position in saves.operands and tensor._storage not in overwritten:
                 versions.append((tensor._counter, tensor._counter.version, tensor._spec))
             else:
-                tensor = duals.carry(tensor, memory.snapshot(tensor)) if ANY_STACK else memory.snapshot(tensor)
+                tensor = (
+                    duals.carry(tensor, memory.snapshot(tensor), aten.clone) if ANY_STACK else memory.snapshot(tensor)
+                )
             saved.append(tensor)
         if state.saved_hooks:
             node.pack()

@@ -9,8 +9,8 @@ import numpy as np
 
 from tshim._core import dtypes, formats
 from tshim._core.buffer import PinnedBuffer
-from tshim._core.casting import cast
 from tshim._core.device import CPU, resolve
+from tshim._core.mistakes import warn
 from tshim._core.sizes import Size, is_symbolic
 from tshim._core.spec import spec_of
 from tshim._core.stack import unwatched
@@ -18,9 +18,10 @@ from tshim._core.state import state
 from tshim._core.tensor import Tensor, alias, extends_tensor, from_host, wrap
 from tshim._core.window import to_physical
 from tshim._dispatch import overrides
-from tshim._registry import aten, promotion
+from tshim._registry import aten
 from tshim._registry.pinning import pinned_if
 from tshim._tensor.loans import borrow_array
+from tshim._tensor.sequences import to_array
 
 __all__ = ["as_tensor", "asarray", "from_numpy", "frombuffer", "is_tensor", "tensor"]
 
@@ -28,58 +29,6 @@ __all__ = ["as_tensor", "asarray", "from_numpy", "frombuffer", "is_tensor", "ten
 def is_tensor(obj: Any, /) -> bool:
     """Whether `obj` is a tensor."""
     return isinstance(obj, Tensor)
-
-
-def _plain(data: Any, found: set[dtypes.dtype]) -> Any:
-    """`data` as something that NumPy reads. The dtypes that its leaves ask for are added to `found`."""
-    if type(data) in dtypes.FROM_PYTHON:
-        found.add(dtypes.of_kind(dtypes.FROM_PYTHON[type(data)].kind))
-    elif isinstance(data, (np.ndarray, np.generic)):
-        found.add(dtypes.from_numpy(data.dtype))
-    elif isinstance(data, Tensor):
-        if data.numel() != 1:
-            raise ValueError("only one element tensors can be converted to Python scalars")
-        found.add(data.dtype)
-        return data.item()
-    elif isinstance(data, (int, float)):
-        return _plain(float(data) if isinstance(data, float) else int(data), found)
-    elif isinstance(data, (str, bytes)):
-        raise TypeError(f"new(): invalid data type '{type(data).__name__}'")
-    elif isinstance(data, dict) or not (hasattr(data, "__len__") and hasattr(data, "__getitem__")):
-        raise RuntimeError(f"Could not infer dtype of {type(data).__name__}")
-    else:
-        kinds = set(map(type, data))
-        if any(issubclass(kind, str) for kind in kinds):
-            raise ValueError("too many dimensions 'str'")
-        if not kinds <= dtypes.FROM_PYTHON.keys():
-            return [_plain(item, found) for item in data]
-        found.update(dtypes.of_kind(dtypes.FROM_PYTHON[kind].kind) for kind in kinds)
-        return data if isinstance(data, (list, tuple)) else list(data)
-    return data
-
-
-def _to_array(data: Any, dtype: dtypes.dtype | None) -> np.ndarray[Any, Any]:
-    found: set[dtypes.dtype] = set()
-    data = _plain(data, found)
-    inferred = promotion.result_type((promotion.DIMENSIONED, each) for each in found or [dtypes.get_default_dtype()])
-    dtype = dtype or inferred
-    if dtype in dtypes.QUANTIZED:
-        raise RuntimeError(f"a tensor of {dtype} needs a scale and a zero point: use torch.quantize_per_tensor")
-    if inferred.is_complex and not dtype.is_complex and dtype.kind:
-        raise TypeError(f"a complex number cannot be converted to {dtype}")
-    try:
-        values = np.array(data, np.float64 if dtype.is_floating_point else None)
-    except ValueError:
-        raise ValueError("expected sequences of equal length at each dim of the data") from None
-    if dtype.kind == dtypes.INTEGER and values.size:
-        if inferred.kind == dtypes.INTEGER and values.dtype.kind != "i":
-            values = np.array(data, object)  # NumPy would round integers beyond int64
-        info = np.iinfo(dtype.numpy)
-        lowest = -info.max if info.min == 0 and inferred.kind == dtypes.INTEGER else info.min
-        if not lowest <= values.min() <= values.max() <= info.max:
-            error = ValueError if values.dtype == object else RuntimeError
-            raise error(f"value cannot be converted to type {dtype.name} without overflow")
-    return state.quiet.run(cast, values.astype(dtype.numpy) if values.dtype == object else values, dtype.numpy)
 
 
 def tensor(
@@ -90,7 +39,10 @@ def tensor(
     if dtype is not None and not isinstance(dtype, dtypes.dtype):
         raise TypeError(f"tensor(): argument 'dtype' must be torch.dtype, not {type(dtype).__name__}")
     if isinstance(data, Tensor):
+        warn("A tensor made from a tensor is a copy with no gradient. To say so, write `source.detach().clone()`.")
         result = data.detach().to(device=device or state.default_device, dtype=dtype, copy=True)
+    elif hasattr(data, "untyped"):
+        result = _over_storage(data, dtype).to(device=device or state.default_device, dtype=dtype)
     elif is_symbolic(data) or hasattr(data, "traced"):
         result = aten.full((), data, dtype=dtype, device=device)
     elif _is_cuda_array(data):
@@ -102,11 +54,16 @@ def tensor(
     elif dtype is dtypes.complex32:
         result = tensor(data, dtype=dtypes.complex64, device=device).to(dtype)
     else:
-        result = from_host(_to_array(data, dtype), resolve(device))
+        result = from_host(to_array(data, dtype), resolve(device))
         if state.capturing:
             result = aten.clone(result)  # each replay starts from these values, whatever the graph writes to the copy
     result = pinned_if(pin_memory, result)
     return result.requires_grad_() if requires_grad else result
+
+
+def _over_storage(storage: Any, dtype: dtypes.dtype | None) -> Tensor:
+    """A typed storage has its own dtype. The bytes of an untyped one are read as `dtype`, by default int64."""
+    return storage._tensor((dtype or dtypes.int64) if storage.untyped() is storage else None)  # type: ignore[no-any-return]
 
 
 def _is_cuda_array(data: Any) -> bool:
@@ -208,6 +165,8 @@ def legacy_new(dtype: dtypes.dtype, place: Any, args: Sequence[Any], kwargs: dic
             raise TypeError(f"expected a tensor of {dtype}, but got one of {args[0].dtype}")
         return aten.alias(args[0])
     if hasattr(args[0], "_storage"):
+        if args[0].untyped() is not args[0] and args[0].dtype is not dtype:
+            raise RuntimeError(f"Expected a storage of {dtype} or an UntypedStorage, but got one of {args[0].dtype}")
         return aten.empty(0, dtype=dtype, device=place).set_(args[0])
     if not hasattr(args[0], "__len__"):
         raise TypeError(f"new(): data must be a sequence (got {type(args[0]).__name__})")

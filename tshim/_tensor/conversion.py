@@ -8,6 +8,7 @@ import numpy as np
 from tshim._core import dtypes, formats
 from tshim._core.device import CPU
 from tshim._core.device import device as Device
+from tshim._core.mistakes import warn
 from tshim._core.printing import format_tensor
 from tshim._core.stack import interpreted, unwatched
 from tshim._core.state import forbid_tracing, state
@@ -116,6 +117,8 @@ class _Conversion:
         return _number(self, int)
 
     def __float__(self: Any) -> float:
+        if self._edge is not None and state.grad_enabled:
+            warn("Converting a tensor with requires_grad=True to a scalar loses its gradient. To say so, use .item().")
         return _number(self, float)
 
     def __complex__(self: Any) -> complex:

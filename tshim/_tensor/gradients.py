@@ -7,6 +7,7 @@ from typing import Any
 
 from tshim._core import dtypes
 from tshim._core.hooks import RemovableHandle, add_to
+from tshim._core.mistakes import warn
 from tshim._core.stack import unwatched
 from tshim._core.state import ANY_STACK, state
 from tshim._core.storage import Counter
@@ -100,7 +101,13 @@ def _recorded(tensor: Tensor, action: str) -> tuple[Node, int]:
 def _get_grad(self: Tensor) -> Tensor | None:
     if ANY_STACK and state.trace is not None:
         self = state.trace.uses_grad(self)
-    return getattr(self, "_grad", None)
+    grad, edge = getattr(self, "_grad", None), self._edge
+    if grad is None and edge is not None and not edge[0].is_leaf and edge[1] not in (edge[0].retained or ()):
+        warn(
+            "The .grad attribute of a Tensor that is not a leaf Tensor is being accessed, and backward does not fill "
+            "that. Read the .grad of the tensor that it was computed from, or call .retain_grad() first."
+        )
+    return grad
 
 
 def _set_grad(self: Tensor, grad: Tensor | None = None) -> None:

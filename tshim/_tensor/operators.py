@@ -5,6 +5,7 @@ from typing import Any
 
 import tshim._dispatch.foreach  # noqa: F401
 from tshim._core import dtypes, formats
+from tshim._core.mistakes import warn
 from tshim._core.tensor import Tensor, extends_tensor
 from tshim._dispatch import dispatch
 from tshim._dispatch.overrides import shortcut_for
@@ -42,6 +43,12 @@ def _power_of(exponent: Tensor, base: Any) -> Tensor:
     return aten.pow(base, exponent)
 
 
+def _reversed(tensor: Tensor) -> Tensor:
+    if tensor._spec.ndim > 2:
+        warn("`x.T` reverses all the dimensions. Use `x.mT` for a batch of matrices, or else `x.permute`.")
+    return aten.numpy_T(tensor)
+
+
 @extends_tensor
 class _Operators:
     __radd__, __rmul__ = dispatch.operator("add"), dispatch.operator("mul")
@@ -58,7 +65,7 @@ class _Operators:
     __neg__, __pos__, __abs__ = map(dispatch.method, ("neg", "positive", "abs"))
     __hash__ = object.__hash__
 
-    T, H, mT, mH = map(property, (aten.numpy_T, aten.matrix_H, aten.mT, aten.mH))
+    T, H, mT, mH = map(property, (_reversed, aten.matrix_H, aten.mT, aten.mH))
     real = property(aten.real, lambda self, value: aten.real(self).copy_(value))
     imag = property(aten.imag, lambda self, value: aten.imag(self).copy_(value))
     item, __bool__ = shortcut_for(aten.item)(queries.item), shortcut_for(aten.is_nonzero)(queries.is_nonzero)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from tshim._core.mistakes import warn
 from tshim._core.state import state
 from tshim._core.tensor import Tensor, access
 from tshim._dispatch.vmap import VMAP
@@ -93,6 +94,11 @@ def backward(
         for tensor in inputs:
             if isinstance(tensor, Tensor):
                 tensor.retain_grad()
+    if create_graph:
+        warn(
+            "Using backward() with create_graph=True makes each .grad hold the graph, which holds the tensor. "
+            "Prefer autograd.grad, or set .grad to None after use."
+        )
     retain = create_graph if retain_graph is None else retain_graph
     engine.run(roots, create_graph=create_graph, retain_graph=retain, sinks=sinks)
 

@@ -221,6 +221,9 @@ class UntypedStorage(_StorageBase):
         copy_on_write = getattr(held, "mapped", False) and not held.buffer.pinned
         return over_array(bytes_of(held.host() if copy_on_write else held.pin())[start:stop], pinned=not copy_on_write)
 
+    def __sizeof__(self) -> int:
+        return super().__sizeof__() + self.nbytes()
+
     def __deepcopy__(self, memo: dict[int, Any]) -> UntypedStorage:
         return self.clone()
 

@@ -23,6 +23,10 @@ WRAPPED = MissingBuffer(
 )
 
 
+def is_wrapper_subclass(tensor: Tensor) -> bool:
+    return tensor._storage.buffer is WRAPPED
+
+
 @extends_tensor
 class _Subclasses:
     __torch_function__ = classmethod(overrides.subclass_default)

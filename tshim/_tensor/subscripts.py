@@ -9,6 +9,7 @@ import numpy as np
 
 from tshim._core import dtypes
 from tshim._core.device import CPU
+from tshim._core.mistakes import warn
 from tshim._core.sizes import is_recorded, is_symbolic
 from tshim._core.spec import Spec, spec_for
 from tshim._core.state import ANY_STACK, state
@@ -120,7 +121,10 @@ def _walk(view: Any, parts: list[Any], steps: _Steps) -> tuple[Any, list[Tensor 
 
 
 def _parts(index: Any) -> list[Any]:
-    return [_part(item) for item in index] if isinstance(index, tuple) or _means_tuple(index) else [_part(index)]
+    if _means_tuple(index):
+        warn("Using a non-tuple sequence for multidimensional indexing reads it as x[tuple(seq)], unlike NumPy.")
+        index = tuple(index)
+    return [_part(item) for item in index] if isinstance(index, tuple) else [_part(index)]
 
 
 def _constant(index: Any) -> tuple[Any, ...] | None:

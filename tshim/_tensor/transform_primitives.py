@@ -32,9 +32,11 @@ def make_dual(primal: Tensor, tangent: Tensor, level: int) -> Tensor:
         raise ValueError(f"Expected floating point or complex tensors, but got {primal.dtype} and {tangent.dtype}")
     if tangent.shape != primal.shape:
         raise RuntimeError(f"a tangent must have the size of its tensor: {tangent.shape} is not {primal.shape}")
+    result = _without(primal.contiguous() if primal._spec.expanded else primal, dual)
     with dual.beneath():
         tangent = tangent.to(primal.dtype)
-    result = _without(primal.contiguous() if primal._spec.expanded else primal, dual)
+        if tangent._spec.kind is None and tangent._spec.strides != result._spec.strides:
+            tangent = tangent.clone()  # as in PyTorch, a write to the dual does not reach such a tangent
     dual.set(result, tangent)
     return result
 

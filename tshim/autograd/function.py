@@ -23,7 +23,6 @@ from tshim.autograd.grad_mode import no_grad
 __all__ = ["BackwardCFunction", "Function", "FunctionCtx", "InplaceFunction", "once_differentiable"]
 
 BackwardCFunction = CustomNode
-_FROM_FUNCTION = "a custom Function returned"
 
 
 def _among(tensor: Any, others: Sequence[Any]) -> bool:
@@ -116,12 +115,12 @@ def _owned(output: Any, inputs: Sequence[Tensor], earlier: Sequence[Any], ctx: F
         base, view = own if own._view is None else own._view[0], alias(own, own._spec, own._offset)
         if _among(output, ctx.non_differentiable):
             return _excluded(view, ctx)
-        view._view = base, base._edge, _FROM_FUNCTION if base._edge else None
+        view._view = base, base._edge, history.MADE_WITHOUT_GRAD if base._edge else None
         return view
     if own._view is not None:
         base = own._view[0]
-        shared = base._edge is not None and not _among(output, ctx.non_differentiable)
-        own._edge, own._view = None, (base, base._edge, _FROM_FUNCTION) if shared else None
+        is_shared = base._edge is not None or any(stand_in(each)._storage is own._storage for each in inputs)
+        own._edge, own._view = None, own._view if is_shared and not _among(output, ctx.non_differentiable) else None
     return output
 
 
@@ -151,7 +150,10 @@ def _record(
             history.check_writable(output)
             history.rebase(output, (node, number))
         elif _differentiable(output, ctx):
-            stand_in(output)._edge = (node, number)
+            own = stand_in(output)
+            own._edge = (node, number)
+            if own._view is not None:
+                own._view = *own._view[:2], history.FromFunction(own._counter.version)
     node.keep()
 
 

@@ -3,6 +3,7 @@
 from types import SimpleNamespace
 from typing import Any
 
+from tshim._core.mistakes import warn
 from tshim._core.tensor import Tensor
 from tshim._tape import engine
 
@@ -21,6 +22,8 @@ class Variable(metaclass=_VariableMeta):
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = False, volatile: bool = False) -> Any:
         if volatile and requires_grad:
             raise ValueError("Variable can't be volatile and require_grad at the same time!")
+        if volatile:
+            warn("volatile has no effect, so this is recorded like any tensor. Use `with torch.no_grad():`.")
         if data is not None and not isinstance(data, Tensor):
             raise TypeError(f"Variable data has to be a tensor, but got {type(data).__name__}")
         return (Tensor() if data is None else data).detach().requires_grad_(requires_grad)

@@ -11,7 +11,13 @@ from tshim._registry.leaves import PLAIN_TENSORS
 from tshim._utils import reduce_parameter
 
 
-class Parameter(Tensor):
+class _ParameterMeta(type(Tensor)):  # type: ignore[misc]
+    def __instancecheck__(cls, instance: Any) -> bool:
+        marked = cls is Parameter and isinstance(instance, Tensor) and getattr(instance, "_is_param", False)
+        return marked or super().__instancecheck__(instance)
+
+
+class Parameter(Tensor, metaclass=_ParameterMeta):
     """A leaf tensor that a module registers when it is assigned to one of its attributes."""
 
     __slots__ = ()
@@ -21,6 +27,15 @@ class Parameter(Tensor):
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Any:
         if data is not None and not isinstance(data, Tensor):
             raise TypeError(f"a Parameter is made from a Tensor, not {type(data).__name__}")
+        if data is not None and type(data) not in (Tensor, Parameter):
+            if type(kept := data.detach()) is type(data):
+                kept._is_param = True  # it keeps its class, and `isinstance` counts it as a Parameter
+                return note_widths(kept.requires_grad_(requires_grad))
+            if not issubclass(type(data), Parameter):
+                raise RuntimeError(
+                    f"a Parameter can be made from a {type(data).__name__} only if its detach() gives one too, "
+                    f"but that gave a {type(kept).__name__}"
+                )
         return note_widths(Tensor._make_subclass(cls, Tensor() if data is None else data, requires_grad))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:

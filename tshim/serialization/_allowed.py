@@ -30,10 +30,7 @@ TENSOR_BUILDERS = (
 # PyTorch saves a jagged tensor as a subclass, with hints that hold nothing once loaded.
 JAGGED_CLASS, JAGGED_HINT = f"{_names.JAGGED_HOME}.NestedTensor", "torch._dynamo.decorators._DimRange"
 # What PyTorch allows, and tshim has no tensors for.
-_MISSING = re.compile(
-    r"torch\.(_utils\._rebuild_wrapper_subclass"
-    r"|(u?int|bits)[\dx]+|float4_e2m1fn_x2|cuda\.sparse\.\w+Tensor)"
-)
+_MISSING = re.compile(r"torch\.((u?int|bits)[\dx]+|float4_e2m1fn_x2|cuda\.sparse\.\w+Tensor)")
 
 _added: dict[Any, None] = {}
 
@@ -44,6 +41,7 @@ def _standard() -> dict[str, Any]:
         *(set, frozenset, complex, bytes, bytearray, codecs.encode, collections.OrderedDict, collections.Counter),
         *(tshim.Tensor, tshim.Size, tshim.device, storage.TypedStorage, storage.UntypedStorage, _get_layout),
         *(*TENSOR_BUILDERS, _utils._rebuild_parameter_with_state, _utils._rebuild_from_type_v2),
+        _utils._rebuild_wrapper_subclass,
         *dtypes.BY_NAME.values(),
         *(each for each in vars(qschemes).values() if isinstance(each, qschemes.qscheme)),
     ]

@@ -5,6 +5,7 @@ from typing import Any
 
 import tshim
 from tshim import Tensor
+from tshim._core.mistakes import warn
 from tshim.nn import functional as F
 
 
@@ -104,6 +105,8 @@ def multi_head_attention_forward(
     if is_causal and attn_mask is None:
         raise RuntimeError("Need attn_mask if specifying the is_causal hint: see generate_square_subsequent_mask")
     # The hint replaces the mask only when nothing has to be merged with it or returned.
+    if key_padding_mask is not None and attn_mask is not None and key_padding_mask.dtype != attn_mask.dtype:
+        warn("key_padding_mask and attn_mask differ in dtype: a bool mask hides, and a float one is added.")
     is_causal = is_causal and key_padding_mask is None and not need_weights
     mask = None if is_causal else additive_mask(attn_mask, "attn_mask", query.dtype)
     padding = additive_mask(key_padding_mask, "key_padding_mask", query.dtype)

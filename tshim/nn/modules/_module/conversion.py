@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import tshim
 from tshim import Tensor, __future__
+from tshim._tensor.subclasses import is_wrapper_subclass
 from tshim.nn.modules._module.tree import Tree
 from tshim.nn.parameter import Parameter, is_lazy
 from tshim.utils import swap_tensors
@@ -45,7 +46,9 @@ def _convert_parameter(parameter: Parameter, fn: Callable[[Tensor], Tensor]) -> 
     grad = parameter.grad
     with tshim.no_grad():
         data, grad_data = fn(parameter), None if grad is None else fn(grad)
-    if __future__.get_swap_module_params_on_conversion():
+    # A wrapper's values are in its attributes, which `.data =` would leave as they are.
+    is_wrapper = data is not parameter and (is_wrapper_subclass(parameter) or is_wrapper_subclass(data))
+    if is_wrapper or __future__.get_swap_module_params_on_conversion():
         swap_tensors(parameter, Parameter(data, parameter.requires_grad))
         if grad is not None and grad_data is not None:
             swap_tensors(grad, grad_data.requires_grad_(grad.requires_grad))
