@@ -50,7 +50,7 @@ def measure(repeats: int, product: str | None, compiled: bool) -> dict[str, Any]
     import torch
     import transformers
 
-    if torch.__name__ == "torch":
+    if torch.__spec__.name == "torch":
         sys.path.append(str(Path(__file__).parent.parent))
         importlib.import_module("conformance.models.record").make_torchvision_importable()
     if product:

@@ -152,7 +152,14 @@ WORKLOADS: dict[str, Callable[[str], Figures]] = {
 }
 
 if __name__ == "__main__":
-    if torch.__name__ == "torch" and sys.argv[1] in ("generate", "resnet18", "distilbert", "bert", "resnet50", "llama"):
+    if torch.__spec__.name == "torch" and sys.argv[1] in (
+        "generate",
+        "resnet18",
+        "distilbert",
+        "bert",
+        "resnet50",
+        "llama",
+    ):
         importlib.import_module("conformance.models.record").make_torchvision_importable()
     torch.manual_seed(0)
     print(json.dumps(WORKLOADS[sys.argv[1]](sys.argv[2]) | {"device": DEVICE}))

@@ -130,6 +130,7 @@ _packages.upward.paths.update(
     nn_functional="tshim.nn.functional",  # `overrides.get_overridable_functions`
     rebuild_quantized="tshim._kinds.quantized.conversion:rebuild",  # `_utils._rebuild_qtensor`
     # Operators that load when a call first needs them.
+    profiler_operators="tshim.compiler._profiler_operators",
     rare_operators="tshim._ops.rare",
     **{family: f"tshim._kinds.{family}" for family in ("sparse", "quantized", "nested", "complex32")},
 )
@@ -191,7 +192,10 @@ def __getattr__(name: str) -> _typing.Any:
     if name in _HOMES:
         found = globals()[name] = getattr(importlib.import_module(f"tshim.{_HOMES[name]}"), name)
         return found
-    if name.isidentifier() and (name == "__future__" or name[:2] != "__") and importlib.util.find_spec(f"tshim.{name}"):
+    if name == "torch":  # PyTorch's root imports itself, and programs have come to write `torch.torch.Tensor`
+        return _sys.modules[__name__]
+    is_module_name = name.isidentifier() and (name in ("__config__", "__future__") or name[:2] != "__")
+    if is_module_name and importlib.util.find_spec(f"tshim.{name}"):
         return importlib.import_module(f"tshim.{name}")
     raise AttributeError(f"module 'tshim' has no attribute {name!r}")
 

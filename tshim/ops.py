@@ -168,4 +168,6 @@ def __getattr__(name: str) -> Any:
     if name.startswith("__"):
         raise AttributeError(f"module 'tshim.ops' has no attribute {name!r}")
     namespace = globals()[name] = _QuantizedNamespace() if name == "quantized" else _CustomNamespace(name)
+    if name == "profiler":
+        _upward.resolve("profiler_operators")
     return namespace

@@ -30,7 +30,7 @@ def make_torchvision_importable() -> None:
 
 
 def record(folder: Path, names: list[str]) -> None:
-    if torch.__name__ != "torch":
+    if torch.__spec__.name != "torch":
         raise store.BadReference("Recording needs real PyTorch, and here `torch` is tshim.")
     make_torchvision_importable()
     for name in names:

@@ -28,7 +28,7 @@ def _observe(torch: Any, model: Any, run: Callable[[Any], Any]) -> Observations:
     output.backward(torch.randn(output.shape))
     yield "backward", digests.of_gradients(model)
     # PyTorch's own results are the eager ones: its compilers add nothing to the reference.
-    compiled = torch.compile(model, fullgraph=True) if torch.__name__ == "tshim" else model
+    compiled = torch.compile(model, fullgraph=True) if torch.__spec__.name == "tshim" else model
     with torch.no_grad():
         output = run(compiled)
     yield "compiled", digests.of_output(output)

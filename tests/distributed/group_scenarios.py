@@ -354,4 +354,4 @@ def _launch(library):
         return [json.loads(Path(folder, f"{rank}.json").read_text()) for rank in range(SIZE)]
 
 
-SCENARIOS = {name: lambda torch, name=name: [each[name] for each in _launch(torch.__name__)] for name in PARTS}
+SCENARIOS = {name: lambda torch, name=name: [each[name] for each in _launch(torch.__spec__.name)] for name in PARTS}

@@ -114,7 +114,7 @@ def lightning_fits_tests_and_predicts(way, torch, folder):
     model.example_input_array = torch.ones(4, 3, dtype=torch.float64 if way == "64-true" else None)
     torch.use_deterministic_algorithms(False)
     # PyTorch's tracer fails on `log`, so its eager results are the reference.
-    trainer.fit(torch.compile(model) if way == "compiled" and torch.__name__ == "tshim" else model, loader)
+    trainer.fit(torch.compile(model) if way == "compiled" and torch.__spec__.name == "tshim" else model, loader)
     trained = dict(trainer.callback_metrics)
     trainer.test(model, loader, verbose=False)
     return trained, dict(trainer.callback_metrics), trainer.predict(model, loader)[0]

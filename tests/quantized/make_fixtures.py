@@ -51,7 +51,7 @@ def check(torch, folder):
     whole.load_state_dict(packed["state"])
     part[:-1].load_state_dict(plain["state"])
     part[-1] = whole[-1]
-    if torch.__name__ == "torch":  # PyTorch cannot call a quantized convolution that it has unpickled
+    if torch.__spec__.name == "torch":  # PyTorch cannot call a quantized convolution that it has unpickled
         packed["module"][3] = whole[3]
     for module in (whole, part, packed["module"]):
         torch.testing.assert_close(run(torch, module), plain["output"])

@@ -139,7 +139,7 @@ def dtype_is_evident(dtype: Any) -> bool:
     return str(dtype).rpartition(".")[2] in (default, default_complex, "int64", "bool")
 
 
-def _append_suffixes(text: str, suffixes: list[str], indent: int, new_line: bool) -> str:
+def append_suffixes(text: str, suffixes: list[str], indent: int, new_line: bool) -> str:
     # PyTorch counts the last line of the values two columns too long, which moves its line breaks.
     column = PRINT_OPTS.linewidth if new_line else len(text.rpartition("\n")[2]) + 2
     for suffix in suffixes:
@@ -151,7 +151,7 @@ def _append_suffixes(text: str, suffixes: list[str], indent: int, new_line: bool
     return text + ")"
 
 
-def _describe_dense(tensor: Any, prefix: str) -> tuple[str, list[str]]:
+def _describe_dense(tensor: Any, prefix: str, given: str | None) -> tuple[str, list[str]]:
     shape, meta = tuple(tensor.shape), tensor.device.type == "meta"
     suffixes = [] if tensor.device.type == "cpu" else [f"device='{tensor.device}'"]
     if meta or 0 in shape:
@@ -160,7 +160,7 @@ def _describe_dense(tensor: Any, prefix: str) -> tuple[str, list[str]]:
             suffixes.append(f"size={shape}")
         name_dtype = tensor.dtype != get_default_dtype()
     else:
-        contents = format_values(tensor, len(prefix))
+        contents = format_values(tensor, len(prefix)) if given is None else given
         if not PRINT_OPTS.edgeitems:
             suffixes.append(f"size={shape}")
         name_dtype = not dtype_is_evident(tensor.dtype)
@@ -169,16 +169,16 @@ def _describe_dense(tensor: Any, prefix: str) -> tuple[str, list[str]]:
     return prefix + contents, suffixes
 
 
-def format_tensor(tensor: Any) -> str:
-    """Return `repr(tensor)`."""
+def format_tensor(tensor: Any, contents: str | None = None) -> str:
+    """Return `repr(tensor)`, with `contents` in place of a dense tensor's values if that is given."""
     cls, kind = type(tensor), tensor._spec.kind
     if kind is not None and kind.is_nested:
         return str(kind.format(tensor))
     plain = cls.__name__ == "Tensor" or getattr(cls, "_prints_as_tensor", False)
     prefix = "tensor(" if plain else f"{cls.__name__}("
-    text, suffixes = (_describe_dense if kind is None else kind.describe)(tensor, prefix)
+    text, suffixes = _describe_dense(tensor, prefix, contents) if kind is None else kind.describe(tensor, prefix)
     if tensor.grad_fn is not None:
         suffixes.append(f"grad_fn=<{type(tensor.grad_fn).__name__}>")
     elif tensor.requires_grad:
         suffixes.append("requires_grad=True")
-    return _append_suffixes(text, suffixes, len(prefix), new_line=tensor.is_sparse)
+    return append_suffixes(text, suffixes, len(prefix), new_line=tensor.is_sparse)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from tshim._tape.batches import Level
     from tshim._tape.duals import Dual
     from tshim._tape.engine import Pass
+    from tshim._tape.transforms import Transform
 
 
 class _State(threading.local):
@@ -46,6 +47,8 @@ class _State(threading.local):
         # The open levels of `vmap` and of forward-mode differentiation, outermost first.
         self.levels: tuple[Level, ...] = ()
         self.duals: tuple[Dual, ...] = ()
+        # The calls of `func`'s transforms that are under way, outermost first.
+        self.transforms: tuple[Transform, ...] = ()
         # `__torch_function__`: the open modes, and whether arguments may take calls over.
         self.modes: tuple[Any, ...] = ()
         self.subclasses = True

@@ -24,7 +24,7 @@ def _member(owner: Any, name: str, as_module: bool) -> Any:
         return getattr(owner, name)
     if not isinstance(owner, ModuleType):
         raise AttributeError(name)
-    return importlib.import_module(f"{owner.__name__}.{name}")
+    return importlib.import_module(f"{vars(owner)['__name__']}.{name}")
 
 
 def _only_raises(value: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Makes `import torch.x` give the module `tshim.x` itself."""
+"""Makes `import torch.x` give the module `tshim.x` itself, and `import functorch` tshim's version of that."""
 
 import importlib
 import importlib.abc
@@ -10,14 +10,31 @@ from typing import Any
 
 from tshim._dropin import distribution
 
+_ROOTS = {"torch": "tshim", "functorch": "tshim._functorch.standalone"}
+
 
 def _own_name(name: str) -> str:
-    return "tshim" + name.removeprefix("torch")
+    root = name.partition(".")[0]
+    return _ROOTS[root] + name.removeprefix(root)
+
+
+class _Root(ModuleType):
+    """The root package once it is installed. Libraries recognise PyTorch by `torch.__name__`.
+
+    Its dict keeps the true name, as does a pickle, which may go to a process where `torch` is something else.
+    """
+
+    @property
+    def __name__(self) -> str:  # type: ignore[override]
+        return "torch"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return importlib.import_module, ("tshim",)
 
 
 class _Alias(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> importlib.machinery.ModuleSpec | None:
-        if fullname.partition(".")[0] != "torch":
+        if fullname.partition(".")[0] not in _ROOTS:
             return None
         name = _own_name(fullname)
         found = getattr(sys.modules.get(name), "__spec__", None) or importlib.util.find_spec(name)
@@ -42,7 +59,7 @@ class _Alias(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         # A function can have the name of its file, as `autograd.gradcheck` does. Importing that file under its alias
         # would put the module in the function's place, unless the alias is there already.
         for name, value in list(vars(own).items()):
-            if (child := sys.modules.get(f"{own.__name__}.{name}", value)) is not value:
+            if (child := sys.modules.get(f"{_own_name(module.__name__)}.{name}", value)) is not value:
                 sys.modules[f"{module.__name__}.{name}"] = child
 
 
@@ -53,4 +70,4 @@ def install() -> None:
         raise RuntimeError("PyTorch is already imported: call tshim.install() before the first `import torch`")
     if not any(isinstance(finder, _Alias) for finder in sys.meta_path):
         sys.meta_path.insert(0, _Alias())
-    sys.modules["torch"] = own
+    sys.modules["torch"], own.__class__ = own, _Root

@@ -129,8 +129,10 @@ class _Conversion:
             raise TypeError("only integer tensors of a single element can be converted to an index")
         return int(self.item())
 
-    def __repr__(self: Any) -> str:
+    def __repr__(self: Any, *, tensor_contents: str | None = None) -> str:
         with unwatched():
+            if tensor_contents is not None:
+                return format_tensor(self, tensor_contents)
             if self._storage.buffer is WRAPPED:
                 return f"{type(self).__name__}(..., size={tuple(self.shape)}, dtype={self.dtype})"
             return format_tensor(self) if sharding_of(self) is None else sharding_of(self).mesh._describe(self)

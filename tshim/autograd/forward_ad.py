@@ -49,3 +49,10 @@ def unpack_dual(tensor: Tensor, *, level: int | None = None) -> UnpackedDualTens
     if not state.duals:
         return UnpackedDualTensor(tensor, None)
     return UnpackedDualTensor(*transform_primitives.unpack_dual(tensor, -1 if level is None else level))
+
+
+def __getattr__(name: str) -> int:
+    """`_current_level` is the number of this thread's innermost forward pass, or -1."""
+    if name != "_current_level":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return len(state.duals) - 1

@@ -10,6 +10,7 @@ from tshim._core.tensor import Tensor
 from tshim._registry import aten
 from tshim._tape import history
 from tshim._tape.node import DEAD_END, Node, reachable
+from tshim._tape.transforms import Transform, TransformType
 from tshim._tensor import passes
 from tshim.autograd import enable_grad, forward_ad
 from tshim.utils import _pytree as pytree
@@ -58,7 +59,7 @@ class _Pass:
         self.own: set[Node] = {DEAD_END[0]}
         self.inputs = list(map(self._stand_in, leaves))
         self.edges = [tensor._edge for tensor in self.inputs]
-        with enable_grad():
+        with enable_grad(), Transform(TransformType.Grad):
             self.output, self.aux = _split(func(*pytree.tree_unflatten(self.inputs, self.structure)), has_aux)
         self.outputs, self.output_structure = _tensors(self.output, "the function's results")
 
@@ -149,7 +150,7 @@ def jvp(func: Callable[..., Any], primals: Any, tangents: Any, *, strict: bool =
         raise RuntimeError(
             "jvp(f, primals, tangents): Expected primals and tangents to have the same python structure."
         )
-    with forward_ad.dual_level():
+    with forward_ad.dual_level(), Transform(TransformType.Jvp):
         arguments = pytree.tree_unflatten(list(map(forward_ad.make_dual, points, directions)), structure)
         output, aux = _split(func(*arguments), has_aux)
         leaves, structure = _tensors(output, "the function's results")

@@ -154,7 +154,9 @@ def module_state(names: list[str]) -> ModuleState:
     names in capitals (Pillow's `ImageFile.LOAD_TRUNCATED_IMAGES`).
     """
     found: ModuleState = {}
-    in_main = [_home(value) for value in list(vars(sys.modules["__main__"]).values()) if type(value) is ModuleType]
+    in_main = [
+        _home(value) for value in list(vars(sys.modules["__main__"]).values()) if issubclass(type(value), ModuleType)
+    ]
     for name in dict.fromkeys([*names, *in_main]):
         members = dict(getattr(sys.modules.get(name), "__dict__", {}))
         if not _is_users(name):

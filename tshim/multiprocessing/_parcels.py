@@ -106,7 +106,7 @@ class _Packer(cloudpickle.Pickler):
         if cls is FunctionType or issubclass(cls, type):
             return self._definition(obj)
         if issubclass(cls, ModuleType):
-            self.modules[obj.__name__] = None
+            self.modules[vars(obj)["__name__"]] = None
         return self._lock(obj) if self.bequest else NotImplemented
 
     @functools.cached_property

@@ -6,11 +6,14 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from tshim._core.generator import default_for
 from tshim._core.state import state
 from tshim._core.tensor import Tensor
+from tshim._devices import locate
 from tshim._dispatch import recompute
 from tshim._dispatch.recompute import CheckpointError
 from tshim.autograd import no_grad
+from tshim.utils._pytree import tree_leaves
 from tshim.utils._selective_checkpoint import (
     CheckpointPolicy,
     SelectiveCheckpointContext,
@@ -25,8 +28,10 @@ __all__ = [
     "checkpoint_sequential",
     "create_selective_checkpoint_contexts",
     "detach_variable",
+    "get_device_states",
     "noop_context_fn",
     "set_checkpoint_early_stop",
+    "set_device_states",
 ]
 
 
@@ -94,6 +99,20 @@ def detach_variable(inputs: tuple[Any, ...]) -> tuple[Any, ...]:
     if not isinstance(inputs, tuple):
         raise RuntimeError(f"Only tuple of tensors is supported, not {type(inputs).__name__}")
     return tuple(x.detach().requires_grad_(x.requires_grad) if isinstance(x, Tensor) else x for x in inputs)
+
+
+def get_device_states(*args: Any) -> tuple[list[int], list[Tensor]]:
+    """For each tensor in `args` that is on an accelerator: its device's index, and that device's random state."""
+    places = [each.device for each in tree_leaves(args) if isinstance(each, Tensor)]
+    places = [place for place in places if place.type not in ("cpu", "meta")]
+    return [place.index or 0 for place in places], [default_for(place).get_state() for place in places]
+
+
+def set_device_states(devices: Sequence[int], states: Sequence[Tensor], *, device_type: str | None = None) -> None:
+    """Put back what `get_device_states` gave."""
+    if device_type != "meta":
+        for index, saved in zip(devices, states, strict=True):
+            default_for(locate(device_type, index)).set_state(saved)
 
 
 @contextlib.contextmanager

@@ -106,7 +106,7 @@ class Uses:
                 self._add_global(namespace, name, opens=False)
             return True
         # Of a module whose attribute is read at once, no other attribute counts.
-        while chain and type(value) is types.ModuleType and chain[0][1] in vars(value):
+        while chain and _is_plain_module(value) and chain[0][1] in vars(value):
             self._add_global(namespace, name, opens=False)
             namespace, name, self.resolved = vars(value), chain[0][1], (*self.resolved, chain[0][0])
             value, chain = namespace[name], chain[1:]
@@ -269,6 +269,11 @@ def _is_guarded_for_own_code(value: Any) -> bool:
     """tshim's code is trusted with the runtime and with Python's library, but its tables and settings can change."""
     is_data = type(value) in ATOMS or isinstance(value, dict | list | set | tuple | float)
     return is_data or origin_of(home_of(value)) in (Origin.OWN, Origin.USER)
+
+
+def _is_plain_module(value: Any) -> bool:
+    """Whether the attributes are those in the dict. The root package has a class of its own, for `__name__` alone."""
+    return type(value) is types.ModuleType or value is sys.modules["tshim"]
 
 
 def _is_code(value: Any, attributes: list[str]) -> bool:

@@ -10,13 +10,16 @@ from typing import Any, NamedTuple
 
 import tshim
 from tshim import Tensor
+from tshim._core.device import available
 from tshim._core.packages import upward
+from tshim._core.state import state
+from tshim.nn.attention._block_mask import DEFAULT_BLOCK_SIZE, BlockMask, listed, noop_mask, pair
 from tshim.nn.attention._subscripts import TransformGetItemToIndex
 
 __all__ = ["AuxOutput", "AuxRequest", "BlockMask", "and_masks", "create_block_mask", "create_mask", "flex_attention"]
 __all__ += ["noop_mask", "or_masks"]
 
-_DEFAULT_SPARSE_BLOCK_SIZE = 128
+_DEFAULT_SPARSE_BLOCK_SIZE = DEFAULT_BLOCK_SIZE
 _mask_mod_signature = _score_mod_signature = Callable[..., Tensor]
 
 
@@ -44,11 +47,6 @@ def _over_positions(function: Callable[..., Tensor], sizes: Any, device: Any, *s
         return function(*scores, *(tshim.arange(size, device=device) for size in sizes))
 
 
-def noop_mask(batch: Tensor, head: Tensor, token_q: Tensor, token_kv: Tensor) -> Tensor:
-    """The mask that allows everything."""
-    return batch.new_ones((), dtype=tshim.bool)
-
-
 def and_masks(*mask_mods: Callable[..., Tensor]) -> Callable[..., Tensor]:
     """The mask that allows what all of these allow."""
     return lambda *at: functools.reduce(tshim.logical_and, (mask(*at) for mask in mask_mods), noop_mask(*at))
@@ -66,18 +64,6 @@ def create_mask(
     return _over_positions(mod_fn, (B or 1, H or 1, Q_LEN, KV_LEN), device)
 
 
-class BlockMask:
-    """A mask function and the sizes that it is for. Make one with `create_block_mask`."""
-
-    def __init__(self, mask_mod: Callable[..., Tensor], shape: tuple[int, ...], block_size: Any) -> None:
-        self.mask_mod, self.shape, self.seq_lengths = mask_mod, shape, shape[2:]
-        self.BLOCK_SIZE = (block_size, block_size) if isinstance(block_size, int) else tuple(block_size)
-
-    def to(self, device: Any) -> "BlockMask":
-        """Itself: it holds no tensors."""
-        return self
-
-
 def create_block_mask(
     mask_mod: Callable[..., Tensor],
     B: int | None,
@@ -89,7 +75,13 @@ def create_block_mask(
     _compile: bool = False,
 ) -> BlockMask:
     """The mask for `flex_attention` that keeps the positions where `mask_mod(batch, head, query, key)` is true."""
-    return BlockMask(mask_mod, (B or 1, H or 1, Q_LEN, KV_LEN), BLOCK_SIZE)
+    device = next(filter(available, ("cuda", "tpu")), "cpu") if device is None else device
+    down, across = pair(BLOCK_SIZE)
+    allowed = create_mask(mask_mod, B, H, Q_LEN, KV_LEN, device)
+    padded = tshim.constant_pad_nd(allowed, (0, -KV_LEN % across, 0, -Q_LEN % down))
+    blocks = padded.unflatten(3, (-1, across)).unflatten(2, (-1, down))
+    some, full = blocks.any((3, 5)), blocks.all((3, 5))
+    return BlockMask.from_kv_blocks(*listed(some & ~full), *listed(full), BLOCK_SIZE, mask_mod, (Q_LEN, KV_LEN))
 
 
 def flex_attention(
@@ -113,7 +105,7 @@ def flex_attention(
     groups, rest = divmod(query.size(1), key.size(1))
     if rest or (groups != 1 and not enable_gqa):
         raise ValueError(f"{query.size(1)} query heads and {key.size(1)} key heads need enable_gqa=True, and to divide")
-    if block_mask is not None and block_mask.seq_lengths != (query.size(2), key.size(2)):
+    if block_mask is not None and tuple(block_mask.seq_lengths) != (query.size(2), key.size(2)):
         raise ValueError(f"block_mask was created for the lengths {block_mask.seq_lengths}: make one for these inputs")
     key, value = key.repeat_interleave(groups, 1), value.repeat_interleave(groups, 1)
     wide = tshim.promote_types(query.dtype, tshim.float32)
@@ -121,7 +113,9 @@ def flex_attention(
     if score_mod is not None:
         scores = _over_positions(score_mod, scores.shape, query.device, scores).to(wide)
     if block_mask is not None:
-        scores = scores.where(_over_positions(block_mask.mask_mod, scores.shape, query.device), -math.inf)
+        allowed = _over_positions(block_mask.mask_mod, scores.shape, query.device)
+        is_compiled = state.compiling or state.trace is not None
+        scores = scores.where(block_mask._restricted(allowed) if is_compiled else allowed, -math.inf)
     largest = scores.detach().amax(-1)
     alone = (largest == -math.inf).unsqueeze(-1)
     scores = scores.masked_fill(alone, 0)

@@ -11,7 +11,9 @@ from tshim._compat.placeholders import declare
 from tshim._core.device import available, device
 from tshim._core.faults import OutOfMemoryError as OutOfMemoryError
 from tshim._core.generator import Generator
+from tshim._core.packages import on_first_use
 from tshim._core.sizes import Size
+from tshim._core.state import state
 from tshim._core.tensor import Tensor as TensorBase
 from tshim._dispatch import overrides
 from tshim._dispatch.dispatch import operators
@@ -64,6 +66,10 @@ def _get_tracing_state() -> bool | None:
     return is_tracing() or None
 
 
+def _are_functorch_transforms_active() -> bool:
+    return bool(state.transforms)
+
+
 def _get_accelerator() -> device:
     return device("cuda" if available("cuda") else "tpu" if available("tpu") else "cpu")
 
@@ -77,7 +83,7 @@ declare(__name__, "", {"": "PyTorchFileReader PyTorchFileWriter _ExcludeDispatch
 
 def __getattr__(name: str) -> Any:
     if name != "_distributed_c10d":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return on_first_use(__name__)(name)
     from tshim import distributed
 
     return distributed
