@@ -1,5 +1,5 @@
 """Logging for TensorBoard. It needs the `tensorboard` package."""
 
-from tshim.utils.tensorboard.writer import SummaryWriter
+from tshim.utils.tensorboard.writer import FileWriter, SummaryWriter
 
-__all__ = ["SummaryWriter"]
+__all__ = ["FileWriter", "SummaryWriter"]

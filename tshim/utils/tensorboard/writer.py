@@ -3,15 +3,17 @@
 import os
 import socket
 import time
+import warnings
 from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.plugins.projector.projector_config_pb2 import ProjectorConfig
 from tensorboard.summary.writer.event_file_writer import EventFileWriter
 
-from tshim._compat.placeholders import placeholder
-from tshim.utils.tensorboard import summary
+from tshim._compat.placeholders import refuse
+from tshim.utils.tensorboard import _embedding, _graph, summary
 
 # TensorBoard's usual bins: each is 10% wider than the last, from 1e-12 to 1e20 on either side of zero.
 _EDGES = np.cumprod([1e-12] + [1.1] * 773)
@@ -52,6 +54,7 @@ class SummaryWriter:
         self.log_dir = log_dir or os.path.join("runs", stamp)
         self.max_queue, self.flush_secs, self.filename_suffix = max_queue, flush_secs, filename_suffix
         self.all_writers: dict[str, FileWriter] = {}
+        self._projector_config = ProjectorConfig()
         first = self._get_file_writer()
         if purge_step is not None:  # TensorBoard forgets what an earlier run logged from this step on
             first.add_event(Event(file_version="brain.Event:2"), purge_step)
@@ -159,6 +162,131 @@ class SummaryWriter:
             for name, value in metric_dict.items():
                 run.add_scalar(name, value, global_step)
 
+    def add_graph(
+        self, model: Any, input_to_model: Any = None, verbose: bool = False, use_strict_trace: bool = True
+    ) -> None:
+        """Log the operators that a model runs on an example in evaluation mode, grouped by their modules."""
+        graph = _graph.graph_def(model, input_to_model, verbose, use_strict_trace)
+        self.file_writer.add_event(Event(graph_def=graph.SerializeToString()))
+
+    def add_onnx_graph(self, prototxt: Any) -> None:
+        refuse("SummaryWriter.add_onnx_graph")
+
+    def add_embedding(
+        self,
+        mat: Any,
+        metadata: Any = None,
+        label_img: Any = None,
+        global_step: Any = None,
+        tag: str = "default",
+        metadata_header: Any = None,
+    ) -> None:
+        """Log the rows of `mat` as points for the projector, each with a label, or a row of them, and an image."""
+        folder, parts = self.file_writer.get_logdir(), (mat, metadata, metadata_header, label_img)
+        _embedding.write_embedding(folder, self._projector_config, tag, global_step, *parts)
+
+    def add_tensor(self, tag: str, tensor: Any, global_step: Any = None, walltime: float | None = None) -> None:
+        """Log a whole tensor."""
+        self.file_writer.add_summary(summary.tensor_proto(tag, tensor), global_step, walltime)
+
+    def add_histogram_raw(
+        self,
+        tag: str,
+        min: Any,
+        max: Any,
+        num: Any,
+        sum: Any,
+        sum_squares: Any,
+        bucket_limits: Any,
+        bucket_counts: Any,
+        global_step: Any = None,
+        walltime: float | None = None,
+    ) -> None:
+        """Log a histogram that is already counted."""
+        made = summary.histogram_raw(tag, min, max, num, sum, sum_squares, bucket_limits, bucket_counts)
+        self.file_writer.add_summary(made, global_step, walltime)
+
+    def add_image_with_boxes(
+        self,
+        tag: str,
+        img_tensor: Any,
+        box_tensor: Any,
+        global_step: Any = None,
+        walltime: float | None = None,
+        rescale: float = 1,
+        dataformats: str = "CHW",
+        labels: Any = None,
+    ) -> None:
+        """Log an image with a frame for each row (left, top, right, bottom) of `box_tensor`."""
+        made = summary.image_boxes(tag, img_tensor, box_tensor, rescale, dataformats, labels)
+        self.file_writer.add_summary(made, global_step, walltime)
+
+    def add_video(
+        self, tag: str, vid_tensor: Any, global_step: Any = None, fps: float = 4, walltime: float | None = None
+    ) -> None:
+        """Log clips of the shape (batch, time, channels, height, width)."""
+        self.file_writer.add_summary(summary.video(tag, vid_tensor, fps), global_step, walltime)
+
+    def add_pr_curve(
+        self,
+        tag: str,
+        labels: Any,
+        predictions: Any,
+        global_step: Any = None,
+        num_thresholds: int = 127,
+        weights: Any = None,
+        walltime: float | None = None,
+    ) -> None:
+        """Log a precision-recall curve, from labels of 0 or 1 and probabilities."""
+        made = summary.pr_curve(tag, labels, predictions, num_thresholds, weights)
+        self.file_writer.add_summary(made, global_step, walltime)
+
+    def add_pr_curve_raw(
+        self,
+        tag: str,
+        true_positive_counts: Any,
+        false_positive_counts: Any,
+        true_negative_counts: Any,
+        false_negative_counts: Any,
+        precision: Any,
+        recall: Any,
+        global_step: Any = None,
+        num_thresholds: int = 127,
+        weights: Any = None,
+        walltime: float | None = None,
+    ) -> None:
+        """Log a precision-recall curve that is already counted."""
+        if weights is not None:
+            warnings.warn("add_pr_curve_raw does not use `weights`: apply them to the counts", stacklevel=2)
+        counts = true_positive_counts, false_positive_counts, true_negative_counts, false_negative_counts
+        made = summary.pr_curve_raw(tag, *counts, precision, recall, num_thresholds)
+        self.file_writer.add_summary(made, global_step, walltime)
+
+    def add_mesh(
+        self,
+        tag: str,
+        vertices: Any,
+        colors: Any = None,
+        faces: Any = None,
+        config_dict: Any = None,
+        global_step: Any = None,
+        walltime: float | None = None,
+    ) -> None:
+        """Log a batch of point clouds, or of meshes if there are `faces`."""
+        self.file_writer.add_summary(summary.mesh(tag, vertices, colors, faces, config_dict), global_step, walltime)
+
+    def add_custom_scalars(self, layout: Mapping[str, Mapping[str, Any]]) -> None:
+        """Lay out charts of several scalars, as `{category: {title: ("Multiline" or "Margin", tags)}}`."""
+        self.file_writer.add_summary(summary.custom_scalars(layout))
+
+    def add_custom_scalars_multilinechart(self, tags: Any, category: str = "default", title: str = "untitled") -> None:
+        """Lay out one chart with a line for each tag."""
+        self.add_custom_scalars({category: {title: ("Multiline", tags)}})
+
+    def add_custom_scalars_marginchart(self, tags: Any, category: str = "default", title: str = "untitled") -> None:
+        """Lay out one chart of a value between its lower and upper bounds."""
+        self.add_custom_scalars({category: {title: ("Margin", tags)}})
+
     def flush(self) -> None:
         """Wait until everything is on disk."""
         for writer in self.all_writers.values():
@@ -175,7 +303,3 @@ class SummaryWriter:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-
-for _name in "custom_scalars embedding graph histogram_raw image_with_boxes mesh pr_curve tensor video".split():
-    setattr(SummaryWriter, f"add_{_name}", placeholder(f"{__package__}.SummaryWriter", f"add_{_name}"))
