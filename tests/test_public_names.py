@@ -2,11 +2,8 @@ import pytest
 
 from conformance import names
 
-# The profiler's internals.
-MAY_BE_MISSING = {
-    "autograd": """DeviceType ProfilerActivity ProfilerConfig ProfilerEvent ProfilerState kineto_available
-        profiler_legacy""",
-}
+# The settings and raw events of PyTorch's C++ profiler.
+MAY_BE_MISSING = {"autograd": "ProfilerConfig ProfilerEvent ProfilerState"}
 
 
 @pytest.mark.parametrize("space", ["nn", "nn.functional", "optim", "autograd", "distributions"])

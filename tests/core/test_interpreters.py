@@ -53,7 +53,11 @@ class Tagged(torch.Tensor):
 
 def profiled():
     """Profiles do not nest."""
-    return contextlib.nullcontext() if torch.autograd.profiler._profiler_enabled() else torch.profiler.profile()
+    return (
+        contextlib.nullcontext()
+        if torch.autograd.profiler._profiler_enabled()
+        else torch.profiler.profile(profile_memory=True)
+    )
 
 
 WRAPPERS = {

@@ -45,5 +45,46 @@ def test_a_schedule_picks_steps_and_hands_over_each_cycle(tmp_path):
 
 
 def test_options_that_are_not_implemented_warn():
-    with pytest.warns(UserWarning, match="profile_memory"):
-        tshim.autograd.profiler.profile(profile_memory=True)
+    with pytest.warns(UserWarning, match="with_flops"):
+        tshim.autograd.profiler.profile(with_flops=True)
+
+
+def test_each_node_of_a_backward_pass_is_an_event():
+    class Twice(tshim.autograd.Function):
+        forward = backward = staticmethod(lambda ctx, x: x + x)
+
+    w = tshim.nn.Parameter(tshim.ones(3))
+    optimizer = tshim.optim.SGD([w])
+    with profiler.profile(record_shapes=True) as recording:
+        Twice.apply(w * 3).sum().backward()
+        optimizer.step()
+    nodes = ["SumBackward0", "TwiceBackward", "MulBackward0", "torch::autograd::AccumulateGrad"]
+    outer = [f"autograd::engine::evaluate_function: {name}" for name in nodes]
+    top = [event for event in recording.events() if event.cpu_parent is None]
+    assert [event.name for event in top] == ["aten::mul", "Twice", "aten::sum", *outer, "Optimizer.step#SGD.step"]
+    inner = [event.cpu_children[0] for event in top[3:7]]
+    assert [(event.name, event.input_shapes) for event in inner[1:]] == [(name, [[3]]) for name in nodes[1:]]
+    assert [event.name for event in inner[1].cpu_children] == ["aten::add"] and w.grad.tolist() == [6] * 3
+
+
+def test_memory_is_charged_where_tensors_are_made_and_freed():
+    w = tshim.ones(1000, requires_grad=True)
+    with profiler.profile(profile_memory=True) as recording:
+        with profiler.record_function("block"):
+            x = tshim.ones(1000)
+            y = (x + 1)[:10].add_(1)
+            del y
+        product = x * w
+        del x  # the product's node still holds it
+        with profiler.record_function("drop"):
+            del product
+        kept = tshim.zeros(2, dtype=tshim.float64)
+    del kept
+    found = {event.key: (event.cpu_memory_usage, event.self_cpu_memory_usage) for event in recording.key_averages()}
+    made = dict.fromkeys(["aten::ones", "aten::add", "aten::mul"], (4000, 4000)) | {"aten::zeros": (16, 16)}
+    assert {key: pair for key, pair in found.items() if any(pair)} == made | {
+        "block": (4000, -4000),
+        "drop": (-8000, -8000),
+    }
+    table = recording.key_averages().table(sort_by="self_cpu_memory_usage", row_limit=1)
+    assert "Self CPU Mem" in table and "3.91 KB" in table

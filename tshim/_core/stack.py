@@ -28,6 +28,7 @@ Stage = Literal[
     "snapshot",  # a tensor whose values are to be kept
     "query",  # the name of a method that tells Python a tensor's geometry or values; that method's arguments
     "backward",  # a node, its gradients, and which results are needed
+    "accumulate",  # a leaf's node, and its gradient in a list
     "gradient",  # a tensor's new gradient, and the tensor
     "custom_function",  # the arguments of `Function.apply`, class first
     "custom_operator",  # the operator; its arguments as a list and a dict

@@ -71,7 +71,10 @@ def run(
             if node in boundary:
                 continue
             if grads is not None and accumulate and (sinks is None or node in wanted):
-                _store(node, grads)
+                if ANY_STACK and type(node) is AccumulateGrad:
+                    send("accumulate", None, _store, node, grads)
+                else:
+                    _store(node, grads)
             edges = node.edges
             needed = tuple(map(bool, edges) if useful is None else [bool(e and e[0] in useful) for e in edges])
             if True not in needed:

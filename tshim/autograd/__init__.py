@@ -2,7 +2,7 @@
 
 from tshim._dispatch.overrides import overridable
 from tshim._tensor import passes
-from tshim.autograd import forward_ad, functional, grad_mode, graph, profiler, variable
+from tshim.autograd import forward_ad, functional, grad_mode, graph, profiler, profiler_legacy, variable
 from tshim.autograd._nested import NestedIOFunction
 from tshim.autograd._saved_tensor import SavedTensor
 from tshim.autograd._switches import (
@@ -15,12 +15,15 @@ from tshim.autograd.anomaly_mode import detect_anomaly, set_detect_anomaly
 from tshim.autograd.function import Function
 from tshim.autograd.grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
 from tshim.autograd.gradcheck import gradcheck, gradgradcheck
+from tshim.autograd.profiler_util import DeviceType, ProfilerActivity, kineto_available
 from tshim.autograd.variable import Variable
 from tshim.overrides import handle_torch_function, has_torch_function, is_tensor_like
 
 __all__ = [
+    "DeviceType",
     "Function",
     "NestedIOFunction",
+    "ProfilerActivity",
     "SavedTensor",
     "Variable",
     "backward",
@@ -40,8 +43,10 @@ __all__ = [
     "is_multithreading_enabled",
     "is_tensor_like",
     "is_view_replay_enabled",
+    "kineto_available",
     "no_grad",
     "profiler",
+    "profiler_legacy",
     "set_detect_anomaly",
     "set_grad_enabled",
     "set_multithreading_enabled",

@@ -12,6 +12,7 @@ import tshim
 from tshim import Tensor
 from tshim._execute import queue
 from tshim._parallel.sharding import moves
+from tshim.autograd.profiler import _range_if_profiling
 from tshim.optim._helpers import *  # noqa: F403
 from tshim.utils._foreach_utils import _group_tensors_by_device_and_dtype
 from tshim.utils.hooks import RemovableHandle, add_hook
@@ -139,14 +140,15 @@ class Optimizer:
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Drop the gradients, or with `set_to_none=False` fill them with zeros."""
         params = [param for group in self.param_groups for param in group["params"]]
-        if set_to_none:
-            for param in params:
-                param.grad = None
-        elif grads := [grad for param in params if (grad := param.grad) is not None]:
-            for grad in grads:
-                if grad.requires_grad:
-                    grad.requires_grad_(False) if grad.is_leaf else grad.detach_()
-            tshim._foreach_zero_(grads)
+        with _range_if_profiling(f"Optimizer.zero_grad#{type(self).__name__}.zero_grad"):
+            if set_to_none:
+                for param in params:
+                    param.grad = None
+            elif grads := [grad for param in params if (grad := param.grad) is not None]:
+                for grad in grads:
+                    if grad.requires_grad:
+                        grad.requires_grad_(False) if grad.is_leaf else grad.detach_()
+                tshim._foreach_zero_(grads)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update the parameters. `closure` recomputes the gradients and returns the loss, which `step` passes on."""
@@ -165,8 +167,9 @@ class Optimizer:
                         raise RuntimeError(f"{hook} must return None or a tuple of (new_args, new_kwargs)")
                     args, kwargs = changed
             not_stepped.pop(id(self), None)
-            loss = func(*args, **kwargs)
-            queue.cut("an optimizer's step ends")
+            with _range_if_profiling(f"Optimizer.step#{type(self).__name__}.step"):
+                loss = func(*args, **kwargs)
+                queue.cut("an optimizer's step ends")
             for hook in (*self._optimizer_step_post_hooks.values(), *_global_optimizer_post_hooks.values()):
                 hook(self, args, kwargs)
             return loss

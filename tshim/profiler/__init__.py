@@ -1,6 +1,7 @@
 """Profiling chosen steps of a loop, on `jax.profiler`."""
 
 from tshim.autograd.profiler import record_function
+from tshim.autograd.profiler_util import DeviceType
 from tshim.profiler.profiler import (
     ProfilerAction,
     ProfilerActivity,
@@ -12,6 +13,7 @@ from tshim.profiler.profiler import (
 )
 
 __all__ = [
+    "DeviceType",
     "ProfilerAction",
     "ProfilerActivity",
     "kineto_available",

@@ -5,21 +5,16 @@ import json
 import os
 import socket
 import time
+import warnings
 from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 from tshim._core.device import available
 from tshim.autograd import profiler as recordings
-from tshim.autograd.profiler_util import EventList
+from tshim.autograd.profiler_util import EventList, ProfilerActivity, kineto_available  # noqa: F401
 
-ProfilerActivity = enum.Enum("ProfilerActivity", "CPU XPU MTIA CUDA HPU PrivateUse1", start=0)
 ProfilerAction = enum.Enum("ProfilerAction", "NONE WARMUP RECORD RECORD_AND_SAVE", start=0)
 _RECORDING = (ProfilerAction.RECORD, ProfilerAction.RECORD_AND_SAVE)
-
-
-def kineto_available() -> bool:
-    """True, which is how libraries learn that `profile` and its schedules work."""
-    return True
 
 
 def supported_activities() -> set[ProfilerActivity]:
@@ -80,6 +75,12 @@ class profile:
         use_cuda: bool | None = None,
     ) -> None:
         self.activities = set(activities or supported_activities())
+        if activities and self.activities - {ProfilerActivity.CPU} and available("cuda"):
+            warnings.warn(
+                "tshim's profiler has no device times in its table and events: each time there includes the wait for "
+                "the device. The device's own times are in the exported trace.",
+                stacklevel=2,
+            )
         self.schedule, self.record_steps = schedule or _default_schedule_fn, schedule is not None
         self.on_trace_ready, self.acc_events, self.step_num = on_trace_ready, acc_events, 0
         self.current_action = self.schedule(0)

@@ -8,6 +8,7 @@ from typing import Any
 
 from tshim._registry.pinning import can_pin
 from tshim._tensor.construction import tensor
+from tshim.autograd.profiler import _range_if_profiling
 from tshim.utils.data import graph_settings
 from tshim.utils.data._utils.fetch import _DatasetKind
 from tshim.utils.data._utils.pin_memory import pin_memory
@@ -52,7 +53,8 @@ class _BaseDataLoaderIter:
         return self
 
     def __next__(self) -> Any:
-        batch = self._next_data()
+        with _range_if_profiling(f"enumerate(DataLoader)#{type(self).__name__}.__next__"):
+            batch = self._next_data()
         self._num_yielded += 1
         length = self._IterableDataset_len_called
         if length is not None and self._num_yielded > length:
