@@ -13,6 +13,7 @@ from tshim._tensor import (
     passes,
     pinning,
     rare_methods,
+    sequences,
     sharing,
     subclasses,
     subscripts,
