@@ -11,13 +11,14 @@ import keyword
 import pkgutil
 import re
 import sys
+import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import tshim
-from tshim._registry import matching, results
+from tshim._registry import docstrings, matching, results
 from tshim._registry.schema import REQUIRED, Argument
 from tshim._registry.table import BY_BASE, Entry
 
@@ -108,6 +109,13 @@ def _signatures(entry: Entry, method: bool, takes_out: bool) -> Iterator[str]:
         yield f"({', '.join(['self'] * method + form + keywords)}) -> {_result_type(entry)}"
 
 
+def _definition(head: str, text: str | None) -> list[str]:
+    if not text:
+        return [f"def {head}: ..."]
+    docstring = '"""' + inspect.cleandoc(text).replace("\\", "\\\\") + "\n" * ("\n" in text) + '"""'
+    return [f"def {head}:", *textwrap.indent(docstring, "    ").splitlines()]
+
+
 def _operator(name: str, overloads: Any, method: bool) -> list[str]:
     entries = [entry for entry in overloads.entries if entry.implemented and not entry.is_out]
     if entries and method and name.startswith("__"):
@@ -115,7 +123,10 @@ def _operator(name: str, overloads: Any, method: bool) -> list[str]:
         return [f"def {name}(self{', other: Any, /' * binary}) -> _Tensor: ..."]
     takes_out = not method and any(entry.is_out for entry in overloads.entries)
     found = dict.fromkeys(text for entry in entries for text in _signatures(entry, method, takes_out))
-    return [line for text in found for line in ["@overload"] * (len(found) > 1) + [f"def {name}{text}: ..."]]
+    lines, text = [], docstrings.written(overloads.name, method)
+    for signature in found:
+        lines += ["@overload"] * (len(found) > 1) + _definition(name + signature, None if lines else text)
+    return lines
 
 
 def _annotation(annotation: Any) -> str:
@@ -141,7 +152,8 @@ def _function(name: str, function: Any, method: bool) -> list[str]:
         stars = {parameter.VAR_POSITIONAL: "*", parameter.VAR_KEYWORD: "**"}.get(parameter.kind, "")
         default = "" if parameter.default is parameter.empty else _default(parameter.default)
         parts.append(f"{stars}{parameter.name}: {_annotation(parameter.annotation)}{default}")
-    return [f"def {name}({', '.join(['self'] * method + parts)}) -> {_annotation(signature.return_annotation)}: ..."]
+    head = f"{name}({', '.join(['self'] * method + parts)}) -> {_annotation(signature.return_annotation)}"
+    return _definition(head, function.__doc__)
 
 
 def _bound_in(body: list[ast.stmt]) -> set[str]:
@@ -167,10 +179,11 @@ def _member(module: ModuleType, name: str) -> list[str]:
     value = getattr(module, name)
     if hasattr(value, "overloads"):
         return _operator(name, value.overloads, method=False)
-    homes = [getattr(value, "__module__", None) or "", *(f"{module.__name__}.{child}" for child in _children(module))]
+    written = inspect.unwrap(value)
+    homes = [getattr(written, "__module__", None) or "", *(f"{module.__name__}.{child}" for child in _children(module))]
     gathers = "publish(globals(), __all__)" in inspect.getsource(module)
     for home in (sys.modules[home] for home in homes[: None if gathers else 1] if home.startswith("tshim")):
-        if name in _written_names(home) and vars(home)[name] is value:
+        if name in _written_names(home) and inspect.unwrap(vars(home)[name]) is written:
             return [f"from {home.__name__} import {name} as {name}"]
     if inspect.isfunction(value):
         return _function(name, value, method=False)
@@ -211,7 +224,7 @@ def _tensor_stub() -> str:
             lines.append("def __new__(cls, *args: Any, **kwargs: Any) -> Self: ...")
         elif isinstance(member, (staticmethod, classmethod)):
             lines += ["@staticmethod", f"def {name}(*args: Any, **kwargs: Any) -> Any: ..."]
-        elif name in written or (name.startswith("_") and not name.endswith("__")):
+        elif name in written:
             continue
         elif name.startswith("__r") and f"__{name[3:]}" in vars(tshim.Tensor):
             lines.append(f"def {name}(self, other: Any, /) -> _Tensor: ...")
@@ -221,12 +234,9 @@ def _tensor_stub() -> str:
             lines.append(f"{name}: {'_Tensor' if hasattr(getter, 'overloads') else _annotation(returned)}")
         elif inspect.isfunction(member):
             lines += _function(name, member, method=True)
-    # Programs hang attributes of their own on tensors.
-    lines += [
-        "def __getattr__(self, name: str) -> Any: ...",
-        "def __setattr__(self, name: str, value: Any) -> None: ...",
-    ]
-    return _BANNER + _IMPORTS + "\nclass AttachedMethods:\n" + "".join(f"    {line}\n" for line in lines)
+    # Programs hang attributes of their own on tensors. A `__getattr__` would hide every misspelt method.
+    lines.append("def __setattr__(self, name: str, value: Any) -> None: ...")
+    return _BANNER + _IMPORTS + "\nclass AttachedMethods:\n" + "".join(f"    {line}".rstrip() + "\n" for line in lines)
 
 
 def _results_stub() -> str:

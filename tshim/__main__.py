@@ -12,5 +12,5 @@ def _is_program(path: str) -> bool:
 
 if __name__ == "__main__":
     _arguments = sys.argv[1:]
-    _is_command = _arguments and _arguments[0] in command.COMMANDS and not _is_program(_arguments[0])
+    _is_command = _arguments and _arguments[0] in (*command.COMMANDS, "--version") and not _is_program(_arguments[0])
     sys.exit((command if _is_command else launcher).main(_arguments))

@@ -41,6 +41,8 @@ class Tensor(_Open, metaclass=TorchNamed):
     _storage: Storage
     _offset: int
     _counter: Counter
+    _grad: Any
+    _accumulator: Any
     # (node, output number) that receives this tensor's gradient. None if it requires none.
     _edge: Any
     # For a view: (its base, the base's edge when `_edge` was worked out, why it may not be written or None).

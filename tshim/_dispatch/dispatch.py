@@ -20,7 +20,7 @@ from tshim._dispatch import autocast, kernel_plans, overrides, retention, varian
 from tshim._dispatch.binding import Binding, Redirect, bind
 from tshim._execute import errors, fusion, queue, recompiles
 from tshim._execute.padding import crossings, families
-from tshim._registry import aten, matching
+from tshim._registry import aten, docstrings, matching
 from tshim._registry.leaves import PLAIN_TENSORS, Applied, TensorSlot, describe, flatten, map_slots
 from tshim._registry.table import BY_BASE, Entry
 from tshim._tape import placements
@@ -239,7 +239,7 @@ def function(
     call = overloads.call
     call.__name__ = call.__qualname__ = name
     call.__module__ = "tshim"
-    call.__doc__ = "\n".join(entry.text for entry in entries)
+    call.__doc__ = docstrings.of(name, entries, method)
     vars(call).update(overloads=overloads, is_overridable=public)
     return call
 

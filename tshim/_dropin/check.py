@@ -11,12 +11,22 @@ from typing import Any, NamedTuple
 
 import tshim
 from tshim._compat.placeholders import is_placeholder
+from tshim._dropin import notebooks
+
+SUFFIXES = (".py", ".pyw", ".ipynb")
 
 
 class Finding(NamedTuple):
     line: int
     name: str
     problem: str
+
+
+class Report(NamedTuple):
+    """The place, name and problem of each finding in a file, and what is wrong with the parts that were not read."""
+
+    found: list[tuple[str, str, str]]
+    unread: list[str]
 
 
 def _member(owner: Any, name: str, as_module: bool) -> Any:
@@ -105,16 +115,52 @@ def _uses(scope: ast.AST, outer: dict[str, str]) -> Iterator[tuple[int, str, int
                 yield node.lineno, ".".join([meanings[root.id], *path]), 0
 
 
+def _findings(tree: ast.Module) -> list[Finding]:
+    found = {(line, lack(dotted, modules)) for line, dotted, modules in _uses(tree, {})}
+    return sorted(Finding(line, *problem) for line, problem in found if problem is not None)
+
+
 def findings(source: str | bytes) -> list[Finding]:
     """What a module's source names and tshim lacks. Methods called on values are not seen."""
-    found = {(line, lack(dotted, modules)) for line, dotted, modules in _uses(ast.parse(source), {})}
-    return sorted(Finding(line, *problem) for line, problem in found if problem is not None)
+    return _findings(ast.parse(source))
+
+
+def _notebook_report(notebook: bytes) -> Report:
+    """The cells are read as one module, since they share their names."""
+    whole, places, unread = ast.parse(""), list[str](), []
+    for number, cell in notebooks.code_cells(notebook):
+        try:
+            whole.body += ast.increment_lineno(notebooks.parse(cell), len(places)).body
+        except SyntaxError as error:
+            unread.append(f"cell {number}, line {error.lineno}: {error.msg}")
+        places += [f"cell {number}:{line}" for line in range(1, len(cell.splitlines()) + 1)]
+    return Report([(places[line - 1], name, problem) for line, name, problem in _findings(whole)], unread)
+
+
+def report(path: Path) -> Report:
+    """What a Python file or a notebook names and tshim lacks. Any other file raises."""
+    if path.suffix.lower() == ".ipynb":
+        return _notebook_report(path.read_bytes())
+    tree = ast.parse(path.read_bytes())
+    # JSON, and much other text, happens to be valid Python.
+    imports = (node for node in ast.walk(tree) if isinstance(node, (ast.Import, ast.ImportFrom)))
+    if path.suffix.lower() not in SUFFIXES and not any(imports):
+        raise ValueError("it is neither a Python file nor a notebook")
+    return Report([(str(line), name, problem) for line, name, problem in _findings(tree)], [])
+
+
+def contents(path: Path) -> Iterator[Path]:
+    """The files in a folder, but for hidden folders and virtual environments, and the folders that were not entered."""
+    closed: list[OSError] = []
+    for folder, inner, files in os.walk(path, onerror=closed.append):
+        inner[:] = sorted(
+            name for name in inner if name[0] != "." and not os.path.exists(f"{folder}/{name}/pyvenv.cfg")
+        )
+        yield from (Path(folder, name) for name in sorted(files))
+        yield from (Path(folder, name) for name in inner if os.path.islink(Path(folder, name)))
+    yield from (Path(error.filename) for error in closed)
 
 
 def sources(path: Path) -> Iterator[Path]:
     """A file, or the Python files in a folder, but for hidden folders and virtual environments."""
-    if not path.is_dir():
-        yield path
-    for folder, inner, files in os.walk(path):
-        inner[:] = sorted(name for name in inner if name[0] != "." and not Path(folder, name, "pyvenv.cfg").exists())
-        yield from (Path(folder, name) for name in sorted(files) if name.endswith(".py"))
+    yield from (found for found in contents(path) if found.suffix == ".py") if path.is_dir() else [path]

@@ -5,6 +5,7 @@ import importlib.metadata
 import os
 import platform
 import sys
+from collections import Counter
 from pathlib import Path
 
 from tshim._core.backends import SIMULATED, available
@@ -14,29 +15,46 @@ from tshim.torch_version import __version__
 
 COMMANDS = {
     "run": "run SCRIPT, -m MODULE or -c CODE with `torch` meaning tshim",
-    "check": "list the torch names in scripts or packages that tshim lacks, without running them",
+    "check": "list the torch names in scripts, notebooks or packages that tshim lacks, without running them",
     "link": "make plain `import torch` give tshim in this environment, and satisfy pip",
     "unlink": "undo `link`",
     "info": "show versions, devices and the kernel cache",
 }
 
 
+def _readable(folder: Path) -> list[Path]:
+    """The files in a folder that `check` reads. It says what else is there."""
+    inside = list(check.contents(folder))
+    skipped = [path for path in inside if path.suffix.lower() not in (*check.SUFFIXES, ".pyc")]
+    if kinds := Counter(f"the folder {path}" if path.is_dir() else path.suffix or "no suffix" for path in skipped):
+        listed = ", ".join(f"{kind} ({count})" for kind, count in kinds.most_common())
+        print(f"tshim: not read in {folder}: {listed}", file=sys.stderr)
+    return [path for path in inside if path.suffix.lower() in check.SUFFIXES]
+
+
 def _check(paths: list[Path]) -> int:
-    files = unread = 0
+    files = 0
     names: set[str] = set()
-    for path in (source for given in paths for source in check.sources(given)):
-        try:
-            found = check.findings(path.read_bytes())
-        except (OSError, SyntaxError, ValueError) as error:
-            print(f"tshim: cannot read {path}: {error}", file=sys.stderr)
-            unread += 1
-            continue
-        files += 1
-        for line, name, problem in found:
-            print(f"{path}:{line}: {name} {problem}")
-            names.add(name)
+    failures: list[str] = []
+    for given in paths:
+        sources = _readable(given) if given.is_dir() else [given]
+        if not sources:
+            failures.append(f"{given}: it holds no Python file or notebook")
+        for path in sources:
+            try:
+                found, unread = check.report(path)
+            except (OSError, SyntaxError, ValueError) as error:
+                failures.append(f"{path}: {error}")
+                continue
+            files += 1
+            failures += [f"{path}: {part}" for part in unread]
+            for place, name, problem in found:
+                print(f"{path}:{place}: {name} {problem}")
+                names.add(name)
+    for failure in failures:
+        print(f"tshim: cannot read {failure}", file=sys.stderr)
     print(f"Files read: {files}. Names that tshim lacks: {len(names)}.")
-    return 2 if unread else 1 if names else 0
+    return 2 if failures else 1 if names else 0
 
 
 def _version(package: str) -> str:
@@ -87,6 +105,7 @@ def main(arguments: list[str] | None = None) -> int:
             sys.path[0] = os.getcwd()
         return launcher.main(arguments[1:])
     parser = argparse.ArgumentParser(prog="tshim", description="PyTorch's Python API on JAX.")
+    parser.add_argument("--version", action="version", version=f"tshim {_version('tshim')} (torch {__version__})")
     commands = parser.add_subparsers(dest="command", required=True)
     parsers = {name: commands.add_parser(name, help=text, description=text) for name, text in COMMANDS.items()}
     parsers["check"].add_argument("paths", nargs="+", type=Path, metavar="PATH")

@@ -1,25 +1,28 @@
 """Installing a tiny distribution named `torch`, which gives tshim and satisfies pip."""
 
+import contextlib
 import importlib.machinery
 import importlib.metadata
+import os
 import shlex
 import shutil
 import sys
 import sysconfig
 from pathlib import Path
 
-from tshim._dropin import distribution
+from tshim._dropin import distribution, reexports
 from tshim.torch_version import __version__
 
 _MARK = '"""Written by `tshim link`, and removed by `tshim unlink`."""\n'
 _COMMAND_MARK = "#!/bin/sh\n# Written by `tshim link`, and removed by `tshim unlink`.\n"
+_FOR_CHECKERS = "tshim-stubs"
 _SOURCE = f"""{_MARK}
-import sys
+import sys as _sys
 
-import tshim
+import tshim as _tshim
 
-del sys.modules[__name__]
-tshim.install()
+del _sys.modules[__name__]
+_tshim.install()
 """
 
 
@@ -33,7 +36,10 @@ def site_packages() -> Path:
 
 def is_link(package: Path) -> bool:
     """Whether this folder is a `torch` package that `link` wrote."""
-    source = package / "__init__.py"
+    return _is_marked(package / "__init__.py")
+
+
+def _is_marked(source: Path) -> bool:
     return source.is_file() and source.read_bytes().startswith(_MARK.encode())
 
 
@@ -69,14 +75,20 @@ def link(site: Path) -> None:
     """Write the package and its metadata into `site`, with a `torchrun` command, replacing an earlier link."""
     if (found := other_torch(site)) is not None:
         raise Refusal(f"PyTorch is installed here ({found}). Uninstall it, or use another environment or `tshim run`.")
-    for stale in _own_metadata(site):
-        shutil.rmtree(stale)
     info = f"torch-{__version__}.dist-info"
-    files = {"torch/__init__.py": _SOURCE} | {f"{info}/{name}": text for name, text in distribution.FILES.items()}
+    # Only the root needs a stub. For a module that has a stub and no source, pyright warns at each import.
+    views = {f"torch/{path}{'i' * (path == '__init__.py')}": _MARK + text for path, text in reexports.files().items()}
+    files = {"torch/__init__.py": _SOURCE, "torch/py.typed": _MARK, **views}
+    files |= {f"{info}/{name}": text for name, text in distribution.FILES.items()}
+    _remove_files(site)
     files[f"{info}/RECORD"] = "".join(f"{name},,\n" for name in [*files, f"{info}/RECORD"])
     for name, text in files.items():
         (site / name).parent.mkdir(parents=True, exist_ok=True)
-        (site / name).write_text(text, encoding="utf-8")
+        (site / name).write_text(text, encoding="utf-8", newline="\n")
+    if not (site / "tshim").exists():
+        # An editable install is found by an import hook, which type checkers do not run. They do look here.
+        with contextlib.suppress(OSError):  # Windows lets few users make symbolic links
+            (site / _FOR_CHECKERS).symlink_to(reexports.PACKAGE, target_is_directory=True)
     if (command := _torchrun(site)) is not None:
         command.write_text(
             f'{_COMMAND_MARK}exec {shlex.quote(sys.executable)} -m tshim -m torch.distributed.run "$@"\n'
@@ -84,17 +96,25 @@ def link(site: Path) -> None:
         command.chmod(0o755)
 
 
+def _remove_files(site: Path) -> None:
+    for folder in _own_metadata(site):
+        shutil.rmtree(folder)
+    if (site / _FOR_CHECKERS).is_symlink():
+        (site / _FOR_CHECKERS).unlink()
+    if is_link(site / "torch"):
+        for inside, _, names in os.walk(site / "torch", topdown=False):
+            folder = Path(inside)
+            for name in names:
+                if folder.name == "__pycache__" or _is_marked(folder / name):
+                    (folder / name).unlink()
+            if not any(folder.iterdir()):
+                folder.rmdir()
+
+
 def unlink(site: Path) -> bool:
     """Remove what `link` wrote, and nothing else. False if there was no link."""
-    package, metadata = site / "torch", _own_metadata(site)
-    linked = is_link(package)
-    for folder in metadata:
-        shutil.rmtree(folder)
+    linked = is_link(site / "torch") or bool(_own_metadata(site))
     if (command := _torchrun(site)) is not None:
         command.unlink(missing_ok=True)
-    if linked:
-        (package / "__init__.py").unlink()
-        shutil.rmtree(package / "__pycache__", ignore_errors=True)
-        if not any(package.iterdir()):
-            package.rmdir()
-    return linked or bool(metadata)
+    _remove_files(site)
+    return linked

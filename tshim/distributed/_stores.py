@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import json
 import os
 import threading
@@ -126,6 +125,8 @@ class FileStore(Store):
 
     @contextlib.contextmanager
     def _entries(self, exclusive: bool = True) -> Iterator[Any]:
+        import fcntl  # Windows has none, and transformers imports this module
+
         try:
             file = open(self.path, "a+", encoding="ascii", errors="replace")
         except OSError as error:
