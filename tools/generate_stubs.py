@@ -224,7 +224,7 @@ def _tensor_stub() -> str:
             lines.append("def __new__(cls, *args: Any, **kwargs: Any) -> Self: ...")
         elif isinstance(member, (staticmethod, classmethod)):
             lines += ["@staticmethod", f"def {name}(*args: Any, **kwargs: Any) -> Any: ..."]
-        elif name in written:
+        elif name in written or name == "__repr__":
             continue
         elif name.startswith("__r") and f"__{name[3:]}" in vars(tshim.Tensor):
             lines.append(f"def {name}(self, other: Any, /) -> _Tensor: ...")

@@ -822,8 +822,26 @@ def _weight_norm(v: _Tensor, g: _Tensor, dim: _int = 0) -> _Tensor: ...
 def _weight_norm_interface(v: _Tensor, g: _Tensor, dim: _int = 0) -> tuple[_Tensor, _Tensor]: ...
 def _wrapped_linear_prepack(weight: _Tensor, weight_scale: _Tensor, weight_zero_point: _Tensor, bias: _Tensor) -> _Tensor: ...
 def _wrapped_quantized_linear_prepacked(input: _Tensor, input_scale: _Tensor, input_zero_point: _Tensor, packed_weight: _Tensor, output_scale: _Tensor, output_zero_point: _Tensor, out_channel: _int) -> _Tensor: ...
-def abs(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
-def abs_(input: _Tensor) -> _Tensor: ...
+def abs(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor:
+    """The magnitude of each element. Its gradient at zero is zero.
+
+    Formula:
+        y = |x|
+
+    Args:
+        input: x. A complex tensor gives a real one.
+        out: A tensor to write the result into.
+
+    Shape:
+        Any shape, which the result keeps.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.abs(torch.tensor([-1.0, 0.0, 2.0]))
+        tensor([1., 0., 2.])
+    """
+def abs_(input: _Tensor) -> _Tensor:
+    """`abs` in place: it writes the result into the tensor, and returns that tensor."""
 def absolute(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 def acos(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 def acos_(input: _Tensor) -> _Tensor: ...
@@ -832,7 +850,28 @@ def acosh_(input: _Tensor) -> _Tensor: ...
 def adaptive_avg_pool1d(input: _Tensor, output_size: Sequence[_int] | _int) -> _Tensor: ...
 def adaptive_max_pool1d(input: _Tensor, output_size: Sequence[_int] | _int) -> tuple[_Tensor, _Tensor]: ...
 @overload
-def add(input: _Tensor | _complex, other: _Tensor | _complex, *, alpha: _complex | _Tensor = 1, out: _Tensor | None = None) -> _Tensor: ...
+def add(input: _Tensor | _complex, other: _Tensor | _complex, *, alpha: _complex | _Tensor = 1, out: _Tensor | None = None) -> _Tensor:
+    """Add element by element, as the operator `+` does. Mixed dtypes are promoted to one that suits both.
+
+    Formula:
+        y = input + alpha * other
+
+    Args:
+        input: A tensor.
+        other: A tensor or a number.
+        alpha: A factor for `other`.
+        out: A tensor to write the result into.
+
+    Shape:
+        The operands broadcast: sizes are matched from the last dimension, and a size of 1 or a missing one is
+            repeated.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.add(torch.tensor([[10], [20]]), torch.tensor([1, 2]))
+        tensor([[11, 12],
+                [21, 22]])
+    """
 @overload
 def add(input: _Tensor | _complex, other: _complex | _Tensor, alpha: _complex | _Tensor = 1, *, out: _Tensor | None = None) -> _Tensor: ...
 def addbmm(input: _Tensor, batch1: _Tensor, batch2: _Tensor, *, beta: _complex | _Tensor = 1, alpha: _complex | _Tensor = 1, out: _Tensor | None = None) -> _Tensor: ...
@@ -854,7 +893,26 @@ def all(input: _Tensor, dim: _int, keepdim: _bool = False, *, out: _Tensor | Non
 def all(input: _Tensor, dim: Sequence[_int] | None = None, keepdim: _bool = False, *, out: _Tensor | None = None) -> _Tensor: ...
 @overload
 def all(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
-def allclose(input: _Tensor, other: _Tensor, rtol: _float = 1e-05, atol: _float = 1e-08, equal_nan: _bool = False) -> _bool: ...
+def allclose(input: _Tensor, other: _Tensor, rtol: _float = 1e-05, atol: _float = 1e-08, equal_nan: _bool = False) -> _bool:
+    """Whether two tensors agree everywhere, up to rounding. The result is a Python bool.
+
+    Formula:
+        |input - other| <= atol + rtol * |other|, for every element
+
+    Args:
+        input, other: Tensors of one dtype.
+        rtol, atol: The relative and the absolute tolerance.
+        equal_nan: Whether two NaNs agree.
+
+    Shape:
+        The operands broadcast: sizes are matched from the last dimension, and a size of 1 or a missing one is
+            repeated.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.allclose(torch.tensor([1.0, 2.0]), torch.tensor([1.0, 2.00001]))
+        True
+    """
 def alpha_dropout(input: _Tensor, p: _float, train: _bool) -> _Tensor: ...
 def alpha_dropout_(input: _Tensor, p: _float, train: _bool) -> _Tensor: ...
 def amax(input: _Tensor, dim: Sequence[_int] | _int | None = ..., keepdim: _bool = False, *, out: _Tensor | None = None) -> _Tensor: ...
@@ -868,7 +926,35 @@ def any(input: _Tensor, dim: Sequence[_int] | None = None, keepdim: _bool = Fals
 @overload
 def any(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 @overload
-def arange(end: _complex | _Tensor, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
+def arange(end: _complex | _Tensor, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor:
+    """Evenly stepped numbers that stop short of `end`: `arange(end)` or `arange(start, end, step=1)`.
+
+    With a fractional step, rounding can add or drop the last one. `linspace` fixes the count instead.
+
+    Formula:
+        y[i] = start + i * step
+
+    Args:
+        start: The first number, by default 0.
+        end: The bound, which is left out.
+        step: The difference between neighbours, which may be negative.
+        dtype: None means int64 if all three are integers, and otherwise the default dtype.
+        device: Where the tensor is made. None means the default device.
+        requires_grad: Whether autograd records what is done with it.
+        layout: `torch.strided`, the default, means a dense tensor.
+        pin_memory: Marks a CPU tensor as pinned. It changes no value.
+        out: A tensor to write the result into.
+
+    Shape:
+        (ceil((end - start) / step),)
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.arange(4)
+        tensor([0, 1, 2, 3])
+        >>> torch.arange(1, 2, 0.25)
+        tensor([1.0000, 1.2500, 1.5000, 1.7500])
+    """
 @overload
 def arange(start: _complex | _Tensor, end: _complex | _Tensor, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
 @overload
@@ -886,7 +972,25 @@ def arctan2(input: _Tensor, other: _Tensor, *, out: _Tensor | None = None) -> _T
 def arctan_(input: _Tensor) -> _Tensor: ...
 def arctanh(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 def arctanh_(input: _Tensor) -> _Tensor: ...
-def argmax(input: _Tensor, dim: _int | None = None, keepdim: _bool = False, *, out: _Tensor | None = None) -> _Tensor: ...
+def argmax(input: _Tensor, dim: _int | None = None, keepdim: _bool = False, *, out: _Tensor | None = None) -> _Tensor:
+    """The int64 index of the largest element, and the first of them in a tie.
+
+    It turns scores into predicted classes.
+
+    Args:
+        input: The tensor.
+        dim: The dimension to search. Without it, the index is into the flattened tensor.
+        keepdim: Leave each reduced dimension in place, with size 1.
+        out: A tensor to write the result into.
+
+    Shape:
+        The input's, without the reduced dimensions.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.argmax(torch.tensor([[1, 9, 3], [7, 5, 6]]), dim=1)
+        tensor([1, 0])
+    """
 def argmin(input: _Tensor, dim: _int | None = None, keepdim: _bool = False, *, out: _Tensor | None = None) -> _Tensor: ...
 @overload
 def argsort(input: _Tensor, dim: _int = -1, descending: _bool = False, *, out: _Tensor | None = None) -> _Tensor: ...
@@ -967,7 +1071,25 @@ def blackman_window(window_length: _int, *, dtype: _dtype | None = None, layout:
 @overload
 def blackman_window(window_length: _int, periodic: _bool, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, requires_grad: _bool = False) -> _Tensor: ...
 @overload
-def bmm(input: _Tensor, mat2: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
+def bmm(input: _Tensor, mat2: _Tensor, *, out: _Tensor | None = None) -> _Tensor:
+    """The products of two equally long batches of matrices. It does not broadcast, as `matmul` does.
+
+    Formula:
+        y[b] = input[b] @ mat2[b]
+
+    Args:
+        input, mat2: Tensors of three dimensions and one dtype.
+        out_dtype: The result's dtype, such as float32 for 16-bit operands on a GPU.
+        out: A tensor to write the result into.
+
+    Shape:
+        (B, n, k) and (B, k, m) -> (B, n, m)
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.bmm(torch.ones(5, 2, 3), torch.ones(5, 3, 4)).shape
+        torch.Size([5, 2, 4])
+    """
 @overload
 def bmm(input: _Tensor, mat2: _Tensor, out_dtype: _dtype, *, out: _Tensor | None = None) -> _Tensor: ...
 def broadcast_to(input: _Tensor, size: Sequence[_int]) -> _Tensor: ...
@@ -976,7 +1098,26 @@ def bucketize(input: _Tensor, boundaries: _Tensor, *, out_int32: _bool = False, 
 @overload
 def bucketize(input: _complex | _Tensor, boundaries: _Tensor, *, out_int32: _bool = False, right: _bool = False, out: _Tensor | None = None) -> _Tensor: ...
 def can_cast(from_: _dtype, to: _dtype) -> _bool: ...
-def cat(tensors: Sequence[_Tensor], dim: _int = 0, *, out: _Tensor | None = None) -> _Tensor: ...
+def cat(tensors: Sequence[_Tensor], dim: _int = 0, *, out: _Tensor | None = None) -> _Tensor:
+    """Join tensors end to end, along a dimension that they have. `stack` makes a new one.
+
+    Args:
+        tensors: A sequence of tensors whose sizes agree except in `dim`.
+        dim: The dimension that grows.
+        out: A tensor to write the result into.
+
+    Shape:
+        With dim=0, (a, ...) and (b, ...) -> (a + b, ...)
+
+    Example:
+        >>> import tshim as torch
+        >>> x = torch.tensor([[1, 2]])
+        >>> torch.cat([x, x])
+        tensor([[1, 2],
+                [1, 2]])
+        >>> torch.cat([x, x], dim=1)
+        tensor([[1, 2, 1, 2]])
+    """
 def ccol_indices_copy(input: _Tensor) -> _Tensor: ...
 cdouble: _dtype
 def ceil(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
@@ -990,13 +1131,47 @@ def cholesky(input: _Tensor, upper: _bool = False, *, out: _Tensor | None = None
 def cholesky_inverse(input: _Tensor, upper: _bool = False, *, out: _Tensor | None = None) -> _Tensor: ...
 def cholesky_solve(input: _Tensor, input2: _Tensor, upper: _bool = False, *, out: _Tensor | None = None) -> _Tensor: ...
 def choose_qparams_optimized(input: _Tensor, numel: _int, n_bins: _int, ratio: _float, bit_width: _int) -> tuple[_Tensor, _Tensor]: ...
-def chunk(input: _Tensor, chunks: _int, dim: _int = 0) -> tuple[_Tensor, ...]: ...
+def chunk(input: _Tensor, chunks: _int, dim: _int = 0) -> tuple[_Tensor, ...]:
+    """Cut a tensor into a tuple of at most `chunks` views. `tensor_split` always gives the full number.
+
+    Args:
+        input: The tensor.
+        chunks: How many pieces to aim for.
+        dim: The dimension to cut.
+
+    Shape:
+        Each piece has ceil(size / chunks) along `dim`, but the last may have less.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.chunk(torch.arange(5), 2)
+        (tensor([0, 1, 2]), tensor([3, 4]))
+    """
 @overload
-def clamp(input: _Tensor, min: _complex | _Tensor | None = None, max: _complex | _Tensor | None = None, *, out: _Tensor | None = None) -> _Tensor: ...
+def clamp(input: _Tensor, min: _complex | _Tensor | None = None, max: _complex | _Tensor | None = None, *, out: _Tensor | None = None) -> _Tensor:
+    """Limit each element to a range. `clip` is another name for it. Elements outside the range get no gradient.
+
+    Formula:
+        y = minimum(maximum(x, min), max)
+
+    Args:
+        input: x.
+        min, max: The bounds, as numbers or as tensors. One of them may be None.
+        out: A tensor to write the result into.
+
+    Shape:
+        The input's, broadcast with any bounds that are tensors.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.clamp(torch.tensor([-1.0, 0.5, 2.0]), min=0, max=1)
+        tensor([0.0000, 0.5000, 1.0000])
+    """
 @overload
 def clamp(input: _Tensor, min: _Tensor | None = None, max: _Tensor | None = None, *, out: _Tensor | None = None) -> _Tensor: ...
 @overload
-def clamp_(input: _Tensor, min: _complex | _Tensor | None = None, max: _complex | _Tensor | None = None) -> _Tensor: ...
+def clamp_(input: _Tensor, min: _complex | _Tensor | None = None, max: _complex | _Tensor | None = None) -> _Tensor:
+    """`clamp` in place: it writes the result into the tensor, and returns that tensor."""
 @overload
 def clamp_(input: _Tensor, min: _Tensor | None = None, max: _Tensor | None = None) -> _Tensor: ...
 @overload
@@ -1023,7 +1198,24 @@ def clip(input: _Tensor, min: _Tensor | None = None, max: _Tensor | None = None,
 def clip_(input: _Tensor, min: _complex | _Tensor | None = None, max: _complex | _Tensor | None = None) -> _Tensor: ...
 @overload
 def clip_(input: _Tensor, min: _Tensor | None = None, max: _Tensor | None = None) -> _Tensor: ...
-def clone(input: _Tensor, *, memory_format: _memory_format | None = None) -> _Tensor: ...
+def clone(input: _Tensor, *, memory_format: _memory_format | None = None) -> _Tensor:
+    """A copy that can be written without changing the original.
+
+    Gradients flow back through it. For a copy outside the graph, use `x.detach().clone()`.
+
+    Args:
+        input: The tensor.
+        memory_format: The order in memory. By default the input's.
+
+    Shape:
+        That of the input.
+
+    Example:
+        >>> import tshim as torch
+        >>> x = torch.zeros(2)
+        >>> torch.clone(x).add_(1), x
+        (tensor([1., 1.]), tensor([0., 0.]))
+    """
 def col_indices_copy(input: _Tensor) -> _Tensor: ...
 def column_stack(tensors: Sequence[_Tensor], *, out: _Tensor | None = None) -> _Tensor: ...
 def combinations(input: _Tensor, r: _int = 2, with_replacement: _bool = False) -> _Tensor: ...
@@ -1039,7 +1231,35 @@ def conv1d(input: _Tensor, weight: _Tensor, bias: _Tensor | None = None, stride:
 @overload
 def conv1d(input: _Tensor, weight: _Tensor, bias: _Tensor | None = None, stride: Sequence[_int] | _int = ..., padding: str = 'valid', dilation: Sequence[_int] | _int = ..., groups: _int = 1) -> _Tensor: ...
 @overload
-def conv2d(input: _Tensor, weight: _Tensor, bias: _Tensor | None = None, stride: Sequence[_int] | _int = ..., padding: Sequence[_int] | _int = ..., dilation: Sequence[_int] | _int = ..., groups: _int = 1) -> _Tensor: ...
+def conv2d(input: _Tensor, weight: _Tensor, bias: _Tensor | None = None, stride: Sequence[_int] | _int = ..., padding: Sequence[_int] | _int = ..., dilation: Sequence[_int] | _int = ..., groups: _int = 1) -> _Tensor:
+    """What `nn.Conv2d` computes, with filters that the caller holds. They are not flipped.
+
+    `stride`, `padding` and `dilation` each take a (height, width) pair, or one number for both.
+
+    Formula:
+        y[n, o, i, j] = bias[o] + sum over c, a, b of
+            weight[o, c, a, b] * padded[n, c, i * stride + a * dilation, j * stride + b * dilation]
+
+    Args:
+        input: The images.
+        weight: The filters.
+        bias: An offset for each filter, or None.
+        stride: How far a filter moves between outputs.
+        padding: How many zeros are added at each edge. "valid" adds none, and "same" keeps the size, for a stride
+            of 1.
+        dilation: The distance between a filter's taps.
+        groups: Splits the channels into this many independent convolutions.
+
+    Shape:
+        input (N, C_in, H, W), weight (C_out, C_in / groups, kH, kW) -> (N, C_out, H_out, W_out)
+        H_out = (H + 2 * padding - dilation * (kH - 1) - 1) // stride + 1, and likewise W_out.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.nn.functional.conv2d(torch.arange(16.0).view(1, 1, 4, 4), torch.ones(1, 1, 3, 3))
+        tensor([[[[45., 54.],
+                  [81., 90.]]]])
+    """
 @overload
 def conv2d(input: _Tensor, weight: _Tensor, bias: _Tensor | None = None, stride: Sequence[_int] | _int = ..., padding: str = 'valid', dilation: Sequence[_int] | _int = ..., groups: _int = 1) -> _Tensor: ...
 @overload
@@ -1061,7 +1281,25 @@ def cos_(input: _Tensor) -> _Tensor: ...
 def cosh(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 def cosh_(input: _Tensor) -> _Tensor: ...
 def cosine_embedding_loss(input1: _Tensor, input2: _Tensor, target: _Tensor, margin: _float = 0.0, reduction: _int = 1) -> _Tensor: ...
-def cosine_similarity(x1: _Tensor, x2: _Tensor, dim: _int = 1, eps: _float = 1e-08) -> _Tensor: ...
+def cosine_similarity(x1: _Tensor, x2: _Tensor, dim: _int = 1, eps: _float = 1e-08) -> _Tensor:
+    """The cosine of the angle between vectors: 1 for the same direction, and -1 for opposite ones.
+
+    Formula:
+        y = sum(x1 * x2) / (max(norm(x1), eps) * max(norm(x2), eps))
+
+    Args:
+        x1, x2: Tensors that broadcast together.
+        dim: The dimension that each vector lies along.
+        eps: The least value of each norm.
+
+    Shape:
+        The broadcast shape, without `dim`.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.nn.functional.cosine_similarity(torch.tensor([[3.0, 4.0]]), torch.tensor([[1.0, 0.0]]))
+        tensor([0.6000])
+    """
 @overload
 def count_nonzero(input: _Tensor, dim: Sequence[_int]) -> _Tensor: ...
 @overload
@@ -1084,7 +1322,26 @@ def cudnn_is_acceptable(input: _Tensor) -> _bool: ...
 def cummax(input: _Tensor, dim: _int, *, out: Sequence[_Tensor] | None = None) -> _results.cummax: ...
 def cummin(input: _Tensor, dim: _int, *, out: Sequence[_Tensor] | None = None) -> _results.cummin: ...
 def cumprod(input: _Tensor, dim: _int, *, dtype: _dtype | None = None, out: _Tensor | None = None) -> _Tensor: ...
-def cumsum(input: _Tensor, dim: _int, *, dtype: _dtype | None = None, out: _Tensor | None = None) -> _Tensor: ...
+def cumsum(input: _Tensor, dim: _int, *, dtype: _dtype | None = None, out: _Tensor | None = None) -> _Tensor:
+    """The running total along a dimension. Booleans and integers give int64.
+
+    Formula:
+        y[i] = x[0] + x[1] + ... + x[i]
+
+    Args:
+        input: x.
+        dim: The dimension that i runs along.
+        dtype: Cast the input to this first.
+        out: A tensor to write the result into.
+
+    Shape:
+        Any shape, which the result keeps.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.cumsum(torch.tensor([1, 9, 3, 7]), dim=0)
+        tensor([ 1, 10, 13, 20])
+    """
 @overload
 def cumulative_trapezoid(y: _Tensor, x: _Tensor, *, dim: _int = -1) -> _Tensor: ...
 @overload
@@ -1129,7 +1386,27 @@ double: _dtype
 def dropout(input: _Tensor, p: _float, train: _bool) -> _Tensor: ...
 def dropout_(input: _Tensor, p: _float, train: _bool) -> _Tensor: ...
 @overload
-def dsmm(input: _Tensor, mat2: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
+def dsmm(input: _Tensor, mat2: _Tensor, *, out: _Tensor | None = None) -> _Tensor:
+    """The product of two matrices. It takes no batches or vectors, as `matmul` does.
+
+    Formula:
+        y[i, j] = sum over k of input[i, k] * mat2[k, j]
+
+    Args:
+        input, mat2: Matrices of one dtype.
+        out_dtype: The result's dtype, such as float32 for 16-bit operands on a GPU.
+        out: A tensor to write the result into.
+
+    Shape:
+        (n, k) and (k, m) -> (n, m)
+
+    Example:
+        >>> import tshim as torch
+        >>> x = torch.tensor([[1.0, 2.0], [3.0, 4.0]])
+        >>> torch.mm(x, x)
+        tensor([[ 7., 10.],
+                [15., 22.]])
+    """
 @overload
 def dsmm(input: _Tensor, mat2: _Tensor, out_dtype: _dtype, *, out: _Tensor | None = None) -> _Tensor: ...
 @overload
@@ -1145,7 +1422,27 @@ def embedding_bag(weight: _Tensor, indices: _Tensor, offsets: _Tensor, scale_gra
 def embedding_bag(weight: _Tensor, indices: _Tensor, offsets: _Tensor, scale_grad_by_freq: _bool, mode: _int, sparse: _bool, per_sample_weights: _Tensor | None, include_last_offset: _bool, padding_idx: _int | None) -> tuple[_Tensor, _Tensor, _Tensor, _Tensor]: ...
 def embedding_renorm_(input: _Tensor, indices: _Tensor, max_norm: _float, norm_type: _float) -> _Tensor: ...
 @overload
-def empty(size: Sequence[_int], *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, memory_format: _memory_format | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
+def empty(size: Sequence[_int], *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, memory_format: _memory_format | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor:
+    """A new tensor that is meant to be overwritten. tshim fills it with zeros, but PyTorch leaves it arbitrary.
+
+    Args:
+        size: The shape, as a sequence or as separate numbers.
+        memory_format: The order in memory, such as `torch.channels_last`.
+        dtype: None means the default dtype, float32 unless it was changed.
+        device: Where the tensor is made. None means the default device.
+        requires_grad: Whether autograd records what is done with it.
+        layout: `torch.strided`, the default, means a dense tensor.
+        pin_memory: Marks a CPU tensor as pinned. It changes no value.
+        out: A tensor to write the result into.
+
+    Shape:
+        `size`
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.empty(2, 3).shape
+        torch.Size([2, 3])
+    """
 @overload
 def empty(*size: _int, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, memory_format: _memory_format | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
 def empty_like(input: _Tensor, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, memory_format: _memory_format | None = None, requires_grad: _bool = False) -> _Tensor: ...
@@ -1162,15 +1459,54 @@ def erf_(input: _Tensor) -> _Tensor: ...
 def erfc(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 def erfc_(input: _Tensor) -> _Tensor: ...
 def erfinv(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
-def exp(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
+def exp(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor:
+    """The exponential of each element. `expm1` is more accurate for exp(x) - 1 near zero.
+
+    Formula:
+        y = e ** x
+
+    Args:
+        input: x. Integers give the default floating-point dtype.
+        out: A tensor to write the result into.
+
+    Shape:
+        Any shape, which the result keeps.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.exp(torch.tensor([-1.0, 0.0, 2.0]))
+        tensor([0.3679, 1.0000, 7.3891])
+    """
 def exp2(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 def exp2_(input: _Tensor) -> _Tensor: ...
-def exp_(input: _Tensor) -> _Tensor: ...
+def exp_(input: _Tensor) -> _Tensor:
+    """`exp` in place: it writes the result into the tensor, and returns that tensor."""
 def expand_copy(input: _Tensor, size: Sequence[_int], *, implicit: _bool = False) -> _Tensor: ...
 def expm1(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 def expm1_(input: _Tensor) -> _Tensor: ...
 @overload
-def eye(n: _int, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
+def eye(n: _int, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor:
+    """An identity matrix: ones on the main diagonal, and zeros elsewhere.
+
+    Args:
+        n: The number of rows.
+        m: The number of columns, by default n.
+        dtype: None means the default dtype, float32 unless it was changed.
+        device: Where the tensor is made. None means the default device.
+        requires_grad: Whether autograd records what is done with it.
+        layout: `torch.strided`, the default, means a dense tensor.
+        pin_memory: Marks a CPU tensor as pinned. It changes no value.
+        out: A tensor to write the result into.
+
+    Shape:
+        (n, m)
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.eye(2, 3)
+        tensor([[1., 0., 0.],
+                [0., 1., 0.]])
+    """
 @overload
 def eye(n: _int, m: _int, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
 def fake_quantize_per_channel_affine(input: _Tensor, scale: _Tensor, zero_point: _Tensor, axis: _int, quant_min: _int, quant_max: _int) -> _Tensor: ...
@@ -1208,7 +1544,21 @@ def fill_(input: _Tensor, value: _complex | _Tensor) -> _Tensor: ...
 def fill_(input: _Tensor, value: _Tensor) -> _Tensor: ...
 def fix(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 def fix_(input: _Tensor) -> _Tensor: ...
-def flatten(input: _Tensor, start_dim: _int = 0, end_dim: _int = -1) -> _Tensor: ...
+def flatten(input: _Tensor, start_dim: _int = 0, end_dim: _int = -1) -> _Tensor:
+    """Merge a range of dimensions into one, by default all of them. It is a view if the strides allow.
+
+    Args:
+        input: The tensor.
+        start_dim, end_dim: The first and the last dimension to merge.
+
+    Shape:
+        (a, b, c) -> (a * b * c,), or (a, b * c) with start_dim=1
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.flatten(torch.ones(2, 3, 4), start_dim=1).shape
+        torch.Size([2, 12])
+    """
 def flip(input: _Tensor, dims: Sequence[_int]) -> _Tensor: ...
 def fliplr(input: _Tensor) -> _Tensor: ...
 def flipud(input: _Tensor) -> _Tensor: ...
@@ -1236,10 +1586,53 @@ def frac_(input: _Tensor) -> _Tensor: ...
 def frexp(input: _Tensor, *, out: Sequence[_Tensor] | None = None) -> _results.frexp: ...
 def frobenius_norm(input: _Tensor, dim: Sequence[_int] | _int, keepdim: _bool = False, *, out: _Tensor | None = None) -> _Tensor: ...
 def from_file(filename: str, shared: _bool | None = None, size: _int | None = 0, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, requires_grad: _bool = False) -> _Tensor: ...
-def full(size: Sequence[_int], fill_value: _complex | _Tensor, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
+def full(size: Sequence[_int], fill_value: _complex | _Tensor, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor:
+    """A new tensor in which every element is the same number.
+
+    Args:
+        size: The shape, as a sequence.
+        fill_value: The number.
+        dtype: None infers it from the number: bool, int64 or the default dtype.
+        device: Where the tensor is made. None means the default device.
+        requires_grad: Whether autograd records what is done with it.
+        layout: `torch.strided`, the default, means a dense tensor.
+        pin_memory: Marks a CPU tensor as pinned. It changes no value.
+        out: A tensor to write the result into.
+
+    Shape:
+        `size`
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.full((2, 3), 0.5)
+        tensor([[0.5000, 0.5000, 0.5000],
+                [0.5000, 0.5000, 0.5000]])
+    """
 def full_like(input: _Tensor, fill_value: _complex | _Tensor, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, memory_format: _memory_format | None = None, requires_grad: _bool = False) -> _Tensor: ...
 def fused_moving_avg_obs_fake_quant(input: _Tensor, observer_on: _Tensor, fake_quant_on: _Tensor, running_min: _Tensor, running_max: _Tensor, scale: _Tensor, zero_point: _Tensor, averaging_const: _float, quant_min: _int, quant_max: _int, ch_axis: _int, per_row_fake_quant: _bool = False, symmetric_quant: _bool = False) -> _Tensor: ...
-def gather(input: _Tensor, dim: _int, index: _Tensor, *, sparse_grad: _bool = False, out: _Tensor | None = None) -> _Tensor: ...
+def gather(input: _Tensor, dim: _int, index: _Tensor, *, sparse_grad: _bool = False, out: _Tensor | None = None) -> _Tensor:
+    """Pick one element for each entry of `index`, which gives its position along `dim`.
+
+    Formula:
+        y[i, j] = input[index[i, j], j] for dim=0
+        y[i, j] = input[i, index[i, j]] for dim=1
+
+    Args:
+        input: The tensor to pick from.
+        dim: The dimension that the indices count along.
+        index: Integers, none negative, with as many dimensions as the input.
+        sparse_grad: Make the input's gradient a sparse tensor.
+        out: A tensor to write the result into.
+
+    Shape:
+        That of `index`, which is no larger than the input in the other dimensions.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.gather(torch.tensor([[1, 2, 3], [4, 5, 6]]), 1, torch.tensor([[2], [0]]))
+        tensor([[3],
+                [4]])
+    """
 def gcd(input: _Tensor, other: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 def gcd_(input: _Tensor, other: _Tensor) -> _Tensor: ...
 @overload
@@ -1337,7 +1730,27 @@ def index_fill(input: _Tensor, dim: _int, index: _Tensor, value: _Tensor) -> _Te
 def index_put(input: _Tensor, indices: Sequence[_Tensor | None], values: _Tensor, accumulate: _bool = False) -> _Tensor: ...
 def index_put_(input: _Tensor, indices: Sequence[_Tensor | None], values: _Tensor, accumulate: _bool = False) -> _Tensor: ...
 def index_reduce(input: _Tensor, dim: _int, index: _Tensor, source: _Tensor, reduce: str, *, include_self: _bool = True, out: _Tensor | None = None) -> _Tensor: ...
-def index_select(input: _Tensor, dim: _int, index: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
+def index_select(input: _Tensor, dim: _int, index: _Tensor, *, out: _Tensor | None = None) -> _Tensor:
+    """A copy of whole slices, such as rows or columns, in a given order.
+
+    Formula:
+        y[i, j] = input[index[i], j] for dim=0
+
+    Args:
+        input: The tensor to pick from.
+        dim: The dimension that the indices count along.
+        index: A vector of integers, none negative. They may repeat.
+        out: A tensor to write the result into.
+
+    Shape:
+        The input's, with len(index) in `dim`.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.index_select(torch.tensor([[1, 2, 3], [4, 5, 6]]), 1, torch.tensor([2, 0]))
+        tensor([[3, 1],
+                [6, 4]])
+    """
 def indices_copy(input: _Tensor) -> _Tensor: ...
 inf: _float
 def inner(input: _Tensor, other: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
@@ -1401,21 +1814,62 @@ def less_equal(input: _Tensor, other: _complex | _Tensor, *, out: _Tensor | None
 def less_equal(input: _Tensor, other: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 def lgamma(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 @overload
-def linspace(start: _complex | _Tensor, end: _complex | _Tensor, steps: _int, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
+def linspace(start: _complex | _Tensor, end: _complex | _Tensor, steps: _int, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor:
+    """A given count of evenly spaced numbers, with both ends included.
+
+    Formula:
+        y[i] = start + i * (end - start) / (steps - 1)
+
+    Args:
+        start, end: The first and the last number.
+        steps: How many numbers.
+        dtype: None means the default dtype, float32 unless it was changed.
+        device: Where the tensor is made. None means the default device.
+        requires_grad: Whether autograd records what is done with it.
+        layout: `torch.strided`, the default, means a dense tensor.
+        pin_memory: Marks a CPU tensor as pinned. It changes no value.
+        out: A tensor to write the result into.
+
+    Shape:
+        (steps,)
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.linspace(0, 1, 5)
+        tensor([0.0000, 0.2500, 0.5000, 0.7500, 1.0000])
+    """
 @overload
 def linspace(start: _Tensor, end: _Tensor, steps: _int, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
 @overload
 def linspace(start: _Tensor, end: _complex | _Tensor, steps: _int, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
 @overload
 def linspace(start: _complex | _Tensor, end: _Tensor, steps: _int, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
-def log(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
+def log(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor:
+    """The natural logarithm of each element: -inf at zero, and NaN below it.
+
+    Formula:
+        y = ln(x), so that e ** y = x
+
+    Args:
+        input: x. Integers give the default floating-point dtype.
+        out: A tensor to write the result into.
+
+    Shape:
+        Any shape, which the result keeps.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.log(torch.tensor([0.0, 1.0, 2.0]))
+        tensor([  -inf, 0.0000, 0.6931])
+    """
 def log10(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 def log10_(input: _Tensor) -> _Tensor: ...
 def log1p(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 def log1p_(input: _Tensor) -> _Tensor: ...
 def log2(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 def log2_(input: _Tensor) -> _Tensor: ...
-def log_(input: _Tensor) -> _Tensor: ...
+def log_(input: _Tensor) -> _Tensor:
+    """`log` in place: it writes the result into the tensor, and returns that tensor."""
 def log_softmax(input: _Tensor, dim: _int, dtype: _dtype | None = None, *, out: _Tensor | None = None) -> _Tensor: ...
 def logaddexp(input: _Tensor, other: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 def logaddexp2(input: _Tensor, other: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
@@ -1450,16 +1904,78 @@ def lu_solve(input: _Tensor, LU_data: _Tensor, LU_pivots: _Tensor, *, out: _Tens
 def lu_unpack(LU_data: _Tensor, LU_pivots: _Tensor, unpack_data: _bool = True, unpack_pivots: _bool = True, *, out: Sequence[_Tensor] | None = None) -> _results.lu_unpack: ...
 def margin_ranking_loss(input1: _Tensor, input2: _Tensor, target: _Tensor, margin: _float = 0.0, reduction: _int = 1) -> _Tensor: ...
 @overload
-def masked_fill(input: _Tensor, mask: _Tensor, value: _complex | _Tensor) -> _Tensor: ...
+def masked_fill(input: _Tensor, mask: _Tensor, value: _complex | _Tensor) -> _Tensor:
+    """A copy with one value wherever a mask is True. With -inf, it hides scores from a softmax.
+
+    Formula:
+        y = value if mask else x
+
+    Args:
+        mask: Booleans.
+        value: A number, or a tensor with no dimensions.
+
+    Shape:
+        The mask broadcasts with the tensor.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.tensor([1.0, 2.0, 3.0]).masked_fill(torch.tensor([False, True, False]), float("-inf"))
+        tensor([1., -inf, 3.])
+    """
 @overload
 def masked_fill(input: _Tensor, mask: _Tensor, value: _Tensor) -> _Tensor: ...
 def masked_scatter(input: _Tensor, mask: _Tensor, source: _Tensor) -> _Tensor: ...
 def masked_select(input: _Tensor, mask: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
-def matmul(input: _Tensor, other: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
+def matmul(input: _Tensor, other: _Tensor, *, out: _Tensor | None = None) -> _Tensor:
+    """The matrix product of the last two dimensions, as the operator `@` gives.
+
+    Any others are a batch, and broadcast.
+
+    Formula:
+        y[..., i, j] = sum over k of input[..., i, k] * other[..., k, j]
+
+    Args:
+        input, other: Tensors of one dtype. A vector counts as a row on the left and as a column on the right, and
+            that dimension is dropped from the result.
+        out: A tensor to write the result into.
+
+    Shape:
+        (..., n, k) @ (..., k, m) -> (..., n, m)
+        (..., n, k) @ (k,) -> (..., n), and (k,) @ (k,) -> a scalar
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.matmul(torch.tensor([[1.0, 2.0], [3.0, 4.0]]), torch.tensor([1.0, 10.0]))
+        tensor([21., 43.])
+    """
 def matrix_exp(input: _Tensor) -> _Tensor: ...
 def matrix_power(input: _Tensor, n: _int, *, out: _Tensor | None = None) -> _Tensor: ...
 @overload
-def max(input: _Tensor, dim: _int, keepdim: _bool = False, *, out: Sequence[_Tensor] | None = None) -> _results.max: ...
+def max(input: _Tensor, dim: _int, keepdim: _bool = False, *, out: Sequence[_Tensor] | None = None) -> _results.max:
+    """The largest element. A NaN counts as the largest.
+
+    `max(input)` gives one value. `max(input, dim)` gives `(values, indices)`, with the first index of a tie.
+    `max(input, other)` compares two tensors element by element. `amax` reduces several dimensions.
+
+    Args:
+        input: The tensor.
+        dim: The dimension to reduce.
+        keepdim: Leave each reduced dimension in place, with size 1.
+        other: A tensor that broadcasts with the input.
+        out: A tensor, or with `dim` a pair of them, to write into.
+
+    Shape:
+        A scalar; with `dim`, the input's shape without it; with `other`, the broadcast shape.
+
+    Example:
+        >>> import tshim as torch
+        >>> x = torch.tensor([[1, 9, 3], [7, 5, 6]])
+        >>> torch.max(x)
+        tensor(9)
+        >>> values, indices = x.max(dim=1)
+        >>> values, indices
+        (tensor([9, 7]), tensor([1, 0]))
+    """
 @overload
 def max(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 @overload
@@ -1470,7 +1986,28 @@ def max_pool2d(input: _Tensor, kernel_size: Sequence[_int] | _int, stride: Seque
 def max_pool3d(input: _Tensor, kernel_size: Sequence[_int] | _int, stride: Sequence[_int] | _int = ..., padding: Sequence[_int] | _int = ..., dilation: Sequence[_int] | _int = ..., ceil_mode: _bool = False) -> _Tensor: ...
 def maximum(input: _Tensor, other: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 @overload
-def mean(input: _Tensor, *, dtype: _dtype | None = None, out: _Tensor | None = None) -> _Tensor: ...
+def mean(input: _Tensor, *, dtype: _dtype | None = None, out: _Tensor | None = None) -> _Tensor:
+    """The average of the elements, all of them or along some dimensions. Integers need `dtype` or `.float()`.
+
+    Formula:
+        y = sum(x) / n
+
+    Args:
+        input: The tensor.
+        dim: The dimension to reduce, or several. Without it, all are reduced.
+        keepdim: Leave each reduced dimension in place, with size 1.
+        dtype: Cast the input to this first.
+        out: A tensor to write the result into.
+
+    Shape:
+        The input's, without the reduced dimensions.
+
+    Example:
+        >>> import tshim as torch
+        >>> x = torch.tensor([[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]])
+        >>> torch.mean(x), x.mean(dim=1)
+        (tensor(3.5000), tensor([2., 5.]))
+    """
 @overload
 def mean(input: _Tensor, dim: Sequence[_int] | _int | None, keepdim: _bool = False, *, dtype: _dtype | None = None, out: _Tensor | None = None) -> _Tensor: ...
 @overload
@@ -1478,7 +2015,31 @@ def median(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 @overload
 def median(input: _Tensor, dim: _int, keepdim: _bool = False, *, out: Sequence[_Tensor] | None = None) -> _results.median: ...
 @overload
-def min(input: _Tensor, dim: _int, keepdim: _bool = False, *, out: Sequence[_Tensor] | None = None) -> _results.min: ...
+def min(input: _Tensor, dim: _int, keepdim: _bool = False, *, out: Sequence[_Tensor] | None = None) -> _results.min:
+    """The smallest element. A NaN counts as the smallest.
+
+    `min(input)` gives one value. `min(input, dim)` gives `(values, indices)`, with the first index of a tie.
+    `min(input, other)` compares two tensors element by element. `amin` reduces several dimensions.
+
+    Args:
+        input: The tensor.
+        dim: The dimension to reduce.
+        keepdim: Leave each reduced dimension in place, with size 1.
+        other: A tensor that broadcasts with the input.
+        out: A tensor, or with `dim` a pair of them, to write into.
+
+    Shape:
+        A scalar; with `dim`, the input's shape without it; with `other`, the broadcast shape.
+
+    Example:
+        >>> import tshim as torch
+        >>> x = torch.tensor([[1, 9, 3], [7, 5, 6]])
+        >>> torch.min(x)
+        tensor(1)
+        >>> values, indices = x.min(dim=1)
+        >>> values, indices
+        (tensor([1, 5]), tensor([0, 1]))
+    """
 @overload
 def min(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 @overload
@@ -1502,7 +2063,27 @@ def mkldnn_max_pool2d(input: _Tensor, kernel_size: Sequence[_int] | _int, stride
 def mkldnn_max_pool3d(input: _Tensor, kernel_size: Sequence[_int] | _int, stride: Sequence[_int] | _int = ..., padding: Sequence[_int] | _int = ..., dilation: Sequence[_int] | _int = ..., ceil_mode: _bool = False) -> _Tensor: ...
 def mkldnn_rnn_layer(input: _Tensor, weight0: _Tensor, weight1: _Tensor, weight2: _Tensor, weight3: _Tensor, hx_: _Tensor, cx_: _Tensor, reverse: _bool, batch_sizes: Sequence[_int], mode: _int, hidden_size: _int, num_layers: _int, has_biases: _bool, bidirectional: _bool, batch_first: _bool, train: _bool) -> tuple[_Tensor, _Tensor, _Tensor, _Tensor]: ...
 @overload
-def mm(input: _Tensor, mat2: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
+def mm(input: _Tensor, mat2: _Tensor, *, out: _Tensor | None = None) -> _Tensor:
+    """The product of two matrices. It takes no batches or vectors, as `matmul` does.
+
+    Formula:
+        y[i, j] = sum over k of input[i, k] * mat2[k, j]
+
+    Args:
+        input, mat2: Matrices of one dtype.
+        out_dtype: The result's dtype, such as float32 for 16-bit operands on a GPU.
+        out: A tensor to write the result into.
+
+    Shape:
+        (n, k) and (k, m) -> (n, m)
+
+    Example:
+        >>> import tshim as torch
+        >>> x = torch.tensor([[1.0, 2.0], [3.0, 4.0]])
+        >>> torch.mm(x, x)
+        tensor([[ 7., 10.],
+                [15., 22.]])
+    """
 @overload
 def mm(input: _Tensor, mat2: _Tensor, out_dtype: _dtype, *, out: _Tensor | None = None) -> _Tensor: ...
 def mode(input: _Tensor, dim: _int = -1, keepdim: _bool = False, *, out: Sequence[_Tensor] | None = None) -> _results.mode: ...
@@ -1516,10 +2097,50 @@ def movedim(input: _Tensor, source: Sequence[_int], destination: Sequence[_int])
 def movedim(input: _Tensor, source: _int, destination: _int) -> _Tensor: ...
 def msort(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 @overload
-def mul(input: _Tensor | _complex, other: _Tensor | _complex, *, out: _Tensor | None = None) -> _Tensor: ...
+def mul(input: _Tensor | _complex, other: _Tensor | _complex, *, out: _Tensor | None = None) -> _Tensor:
+    """Multiply element by element, as the operator `*` does. The matrix product is `matmul`.
+
+    Formula:
+        y = input * other
+
+    Args:
+        input: A tensor.
+        other: A tensor or a number.
+        out: A tensor to write the result into.
+
+    Shape:
+        The operands broadcast: sizes are matched from the last dimension, and a size of 1 or a missing one is
+            repeated.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.mul(torch.tensor([[10], [20]]), torch.tensor([1, 2]))
+        tensor([[10, 20],
+                [20, 40]])
+    """
 @overload
 def mul(input: _Tensor | _complex, other: _complex | _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
-def multinomial(input: _Tensor, num_samples: _int, replacement: _bool = False, *, generator: _Generator | None = None, out: _Tensor | None = None) -> _Tensor: ...
+def multinomial(input: _Tensor, num_samples: _int, replacement: _bool = False, *, generator: _Generator | None = None, out: _Tensor | None = None) -> _Tensor:
+    """Draw int64 indices at random, in proportion to their weights.
+
+    Formula:
+        P(i) = input[i] / sum(input), within each row
+
+    Args:
+        input: Weights, not logits. They are finite and not negative, and need not sum to 1.
+        num_samples: How many indices to draw from each row.
+        replacement: Whether an index can be drawn more than once.
+        generator: The source of random numbers, if not the one that `manual_seed` sets.
+        out: A tensor to write the result into.
+
+    Shape:
+        (C,) -> (num_samples,), or (N, C) -> (N, num_samples)
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.multinomial(torch.tensor([0.0, 5.0, 0.0]), 2, replacement=True)
+        tensor([1, 1])
+    """
 @overload
 def multiply(input: _Tensor | _complex, other: _Tensor | _complex, *, out: _Tensor | None = None) -> _Tensor: ...
 @overload
@@ -1582,16 +2203,67 @@ def nuclear_norm(input: _Tensor, keepdim: _bool = False, *, out: _Tensor | None 
 @overload
 def nuclear_norm(input: _Tensor, dim: Sequence[_int] | _int, keepdim: _bool = False, *, out: _Tensor | None = None) -> _Tensor: ...
 @overload
-def ones(size: Sequence[_int], *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
+def ones(size: Sequence[_int], *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor:
+    """A new tensor in which every element is 1.
+
+    Args:
+        size: The shape, as a sequence or as separate numbers.
+        dtype: None means the default dtype, float32 unless it was changed.
+        device: Where the tensor is made. None means the default device.
+        requires_grad: Whether autograd records what is done with it.
+        layout: `torch.strided`, the default, means a dense tensor.
+        pin_memory: Marks a CPU tensor as pinned. It changes no value.
+        out: A tensor to write the result into.
+
+    Shape:
+        `size`
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.ones(2, 3, dtype=torch.int64)
+        tensor([[1, 1, 1],
+                [1, 1, 1]])
+    """
 @overload
 def ones(*size: _int, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
-def ones_like(input: _Tensor, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, memory_format: _memory_format | None = None, requires_grad: _bool = False) -> _Tensor: ...
+def ones_like(input: _Tensor, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, memory_format: _memory_format | None = None, requires_grad: _bool = False) -> _Tensor:
+    """A new tensor of ones, with another's shape, dtype and device.
+
+    Args:
+        input: The tensor to imitate. Its values are not read.
+        dtype, device, layout: None means that of the input.
+        requires_grad: Whether autograd records what is done with the result. It is not taken from the input.
+        memory_format: The order in memory. By default the input's.
+        pin_memory: Marks a CPU tensor as pinned. It changes no value.
+
+    Shape:
+        That of the input.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.ones_like(torch.tensor([4.0, 5.0]))
+        tensor([1., 1.])
+    """
 def orgqr(input: _Tensor, input2: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 def ormqr(input: _Tensor, input2: _Tensor, input3: _Tensor, left: _bool = True, transpose: _bool = False, *, out: _Tensor | None = None) -> _Tensor: ...
 def outer(input: _Tensor, vec2: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 def pairwise_distance(x1: _Tensor, x2: _Tensor, p: _float = 2.0, eps: _float = 1e-06, keepdim: _bool = False) -> _Tensor: ...
 def pdist(input: _Tensor, p: _float = 2.0) -> _Tensor: ...
-def permute(input: _Tensor, dims: Sequence[_int]) -> _Tensor: ...
+def permute(input: _Tensor, dims: Sequence[_int]) -> _Tensor:
+    """A view with the dimensions in another order. It is usually not contiguous.
+
+    Args:
+        input: The tensor.
+        dims: For each dimension of the result, the input's dimension that it is.
+
+    Shape:
+        result.shape[i] = input.shape[dims[i]]
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.permute(torch.ones(2, 3, 4), (2, 0, 1)).shape
+        torch.Size([4, 2, 3])
+    """
 def permute_copy(input: _Tensor, dims: Sequence[_int]) -> _Tensor: ...
 pi: _float
 def pinverse(input: _Tensor, rcond: _float = 1e-15) -> _Tensor: ...
@@ -1603,7 +2275,26 @@ def polar(abs: _Tensor, angle: _Tensor, *, out: _Tensor | None = None) -> _Tenso
 def polygamma(n: _int, input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 def positive(input: _Tensor) -> _Tensor: ...
 @overload
-def pow(input: _Tensor, exponent: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
+def pow(input: _Tensor, exponent: _Tensor, *, out: _Tensor | None = None) -> _Tensor:
+    """Raise each element to a power, as the operator `**` does.
+
+    Formula:
+        y = input ** exponent
+
+    Args:
+        input, exponent: Tensors, though one of the two may be a number.
+        out: A tensor to write the result into.
+
+    Shape:
+        The operands broadcast: sizes are matched from the last dimension, and a size of 1 or a missing one is
+            repeated.
+
+    Example:
+        >>> import tshim as torch
+        >>> x = torch.tensor([1.0, 2.0, 3.0])
+        >>> torch.pow(x, 2), torch.pow(2, x)
+        (tensor([1., 4., 9.]), tensor([2., 4., 8.]))
+    """
 @overload
 def pow(input: _complex | _Tensor, exponent: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 @overload
@@ -1644,7 +2335,28 @@ def quantized_rnn_tanh_cell(input: _Tensor, hx: _Tensor, w_ih: _Tensor, w_hh: _T
 def rad2deg(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 def rad2deg_(input: _Tensor) -> _Tensor: ...
 @overload
-def rand(size: Sequence[_int], *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
+def rand(size: Sequence[_int], *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor:
+    """Random numbers, uniform from 0 up to but not including 1.
+
+    Args:
+        size: The shape, as a sequence or as separate numbers.
+        generator: The source of random numbers, if not the one that `manual_seed` sets.
+        dtype: None means the default dtype, float32 unless it was changed.
+        device: Where the tensor is made. None means the default device.
+        requires_grad: Whether autograd records what is done with it.
+        layout: `torch.strided`, the default, means a dense tensor.
+        pin_memory: Marks a CPU tensor as pinned. It changes no value.
+        out: A tensor to write the result into.
+
+    Shape:
+        `size`
+
+    Example:
+        >>> import tshim as torch
+        >>> _ = torch.manual_seed(0)
+        >>> torch.rand(3)
+        tensor([0.4963, 0.7682, 0.0885])
+    """
 @overload
 def rand(*size: _int, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
 @overload
@@ -1656,7 +2368,31 @@ def rand_like(input: _Tensor, *, dtype: _dtype | None = None, layout: _layout | 
 @overload
 def rand_like(input: _Tensor, *, generator: _Generator | None, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, memory_format: _memory_format | None = None, requires_grad: _bool = False) -> _Tensor: ...
 @overload
-def randint(high: _int, size: Sequence[_int], *, dtype: _dtype | None = ..., layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
+def randint(high: _int, size: Sequence[_int], *, dtype: _dtype | None = ..., layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor:
+    """Random integers, all equally likely: `randint(high, size)` or `randint(low, high, size)`.
+
+    Args:
+        low: The least that can be drawn, by default 0.
+        high: One more than the greatest.
+        size: The shape, as a sequence.
+        generator: The source of random numbers, if not the one that `manual_seed` sets.
+        dtype: int64 by default.
+        device: Where the tensor is made. None means the default device.
+        requires_grad: Whether autograd records what is done with it.
+        layout: `torch.strided`, the default, means a dense tensor.
+        pin_memory: Marks a CPU tensor as pinned. It changes no value.
+        out: A tensor to write the result into.
+
+    Shape:
+        `size`
+
+    Example:
+        >>> import tshim as torch
+        >>> _ = torch.manual_seed(0)
+        >>> torch.randint(10, (2, 3))
+        tensor([[4, 9, 3],
+                [0, 3, 9]])
+    """
 @overload
 def randint(high: _int, size: Sequence[_int], *, generator: _Generator | None, dtype: _dtype | None = ..., layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
 @overload
@@ -1676,7 +2412,30 @@ def randint_like(input: _Tensor, low: _int, high: _int, *, dtype: _dtype | None 
 @overload
 def randint_like(input: _Tensor, low: _int, high: _int, *, generator: _Generator | None, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, memory_format: _memory_format | None = None, requires_grad: _bool = False) -> _Tensor: ...
 @overload
-def randn(size: Sequence[_int], *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
+def randn(size: Sequence[_int], *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor:
+    """Random numbers from the normal distribution with mean 0 and variance 1.
+
+    For another one, use `mean + std * torch.randn(size)`.
+
+    Args:
+        size: The shape, as a sequence or as separate numbers.
+        generator: The source of random numbers, if not the one that `manual_seed` sets.
+        dtype: None means the default dtype, float32 unless it was changed.
+        device: Where the tensor is made. None means the default device.
+        requires_grad: Whether autograd records what is done with it.
+        layout: `torch.strided`, the default, means a dense tensor.
+        pin_memory: Marks a CPU tensor as pinned. It changes no value.
+        out: A tensor to write the result into.
+
+    Shape:
+        `size`
+
+    Example:
+        >>> import tshim as torch
+        >>> _ = torch.manual_seed(0)
+        >>> torch.randn(3)
+        tensor([ 1.5410, -0.2934, -2.1788])
+    """
 @overload
 def randn(*size: _int, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
 @overload
@@ -1688,7 +2447,28 @@ def randn_like(input: _Tensor, *, dtype: _dtype | None = None, layout: _layout |
 @overload
 def randn_like(input: _Tensor, *, generator: _Generator | None, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, memory_format: _memory_format | None = None, requires_grad: _bool = False) -> _Tensor: ...
 @overload
-def randperm(n: _int, *, dtype: _dtype | None = ..., layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
+def randperm(n: _int, *, dtype: _dtype | None = ..., layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor:
+    """The integers from 0 to n - 1 in a random order. Index a tensor with it to shuffle the rows.
+
+    Args:
+        n: How many.
+        generator: The source of random numbers, if not the one that `manual_seed` sets.
+        dtype: int64 by default.
+        device: Where the tensor is made. None means the default device.
+        requires_grad: Whether autograd records what is done with it.
+        layout: `torch.strided`, the default, means a dense tensor.
+        pin_memory: Marks a CPU tensor as pinned. It changes no value.
+        out: A tensor to write the result into.
+
+    Shape:
+        (n,)
+
+    Example:
+        >>> import tshim as torch
+        >>> _ = torch.manual_seed(0)
+        >>> torch.randperm(5)
+        tensor([4, 0, 1, 3, 2])
+    """
 @overload
 def randperm(n: _int, *, generator: _Generator | None, dtype: _dtype | None = ..., layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
 @overload
@@ -1699,8 +2479,25 @@ def ravel(input: _Tensor) -> _Tensor: ...
 def real(input: _Tensor) -> _Tensor: ...
 def reciprocal(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 def reciprocal_(input: _Tensor) -> _Tensor: ...
-def relu(input: _Tensor) -> _Tensor: ...
-def relu_(input: _Tensor) -> _Tensor: ...
+def relu(input: _Tensor) -> _Tensor:
+    """The rectifier: replace negative elements with zero. Its gradient at zero is zero.
+
+    Formula:
+        y = max(x, 0)
+
+    Args:
+        input: x.
+
+    Shape:
+        Any shape, which the result keeps.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.relu(torch.tensor([-1.0, 0.0, 2.0]))
+        tensor([0., 0., 2.])
+    """
+def relu_(input: _Tensor) -> _Tensor:
+    """`relu` in place: it writes the result into the tensor, and returns that tensor."""
 @overload
 def remainder(input: _Tensor, other: _complex | _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 @overload
@@ -1709,12 +2506,45 @@ def remainder(input: _Tensor, other: _Tensor, *, out: _Tensor | None = None) -> 
 def remainder(input: _complex | _Tensor, other: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 def renorm(input: _Tensor, p: _complex | _Tensor, dim: _int, maxnorm: _complex | _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 @overload
-def repeat_interleave(repeats: _Tensor, *, output_size: _int | None = None) -> _Tensor: ...
+def repeat_interleave(repeats: _Tensor, *, output_size: _int | None = None) -> _Tensor:
+    """Repeat each element next to itself, as `numpy.repeat` does. `Tensor.repeat` tiles the whole tensor instead.
+
+    Args:
+        input: The tensor. If it is left out, the indices 0, 1, 2... are repeated.
+        repeats: One count for all, or a tensor with a count for each position along `dim`.
+        dim: The dimension that grows. Without it the input is flattened.
+        output_size: The resulting size of that dimension, if it is known.
+
+    Shape:
+        The input's, with the total of the counts in `dim`.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.repeat_interleave(torch.tensor([1, 2]), 3)
+        tensor([1, 1, 1, 2, 2, 2])
+    """
 @overload
 def repeat_interleave(input: _Tensor, repeats: _Tensor, dim: _int | None = None, *, output_size: _int | None = None) -> _Tensor: ...
 @overload
 def repeat_interleave(input: _Tensor, repeats: _int, dim: _int | None = None, *, output_size: _int | None = None) -> _Tensor: ...
-def reshape(input: _Tensor, shape: Sequence[_int]) -> _Tensor: ...
+def reshape(input: _Tensor, shape: Sequence[_int]) -> _Tensor:
+    """The same elements, in row-major order, in another shape.
+
+    It is a view if the strides allow, and otherwise a copy. It does not swap dimensions: `permute` does.
+
+    Args:
+        input: The tensor.
+        shape: The new sizes. One may be -1, to be worked out from the others.
+
+    Shape:
+        `shape`, which must hold as many elements as the input.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.reshape(torch.arange(6), (2, -1))
+        tensor([[0, 1, 2],
+                [3, 4, 5]])
+    """
 def resize_as_(input: _Tensor, the_template: _Tensor, *, memory_format: _memory_format | None = None) -> _Tensor: ...
 def resize_as_sparse_(input: _Tensor, the_template: _Tensor) -> _Tensor: ...
 def resolve_conj(input: _Tensor) -> _Tensor: ...
@@ -1782,8 +2612,26 @@ def selu(input: _Tensor) -> _Tensor: ...
 def selu_(input: _Tensor) -> _Tensor: ...
 def sgn(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 short: _dtype
-def sigmoid(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
-def sigmoid_(input: _Tensor) -> _Tensor: ...
+def sigmoid(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor:
+    """Squeeze each element into the range from 0 to 1, which turns a logit into a probability.
+
+    Formula:
+        y = 1 / (1 + exp(-x))
+
+    Args:
+        input: x. Integers give the default floating-point dtype.
+        out: A tensor to write the result into.
+
+    Shape:
+        Any shape, which the result keeps.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.sigmoid(torch.tensor([-1.0, 0.0, 2.0]))
+        tensor([0.2689, 0.5000, 0.8808])
+    """
+def sigmoid_(input: _Tensor) -> _Tensor:
+    """`sigmoid` in place: it writes the result into the tensor, and returns that tensor."""
 def sign(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 def signbit(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 def sin(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
@@ -1797,24 +2645,116 @@ def slice_inverse(input: _Tensor, src: _Tensor, dim: _int = 0, start: _int | Non
 def slice_scatter(input: _Tensor, src: _Tensor, dim: _int = 0, start: _int | None = None, end: _int | None = None, step: _int = 1) -> _Tensor: ...
 def slogdet(input: _Tensor, *, out: Sequence[_Tensor] | None = None) -> _results.slogdet: ...
 def smm(input: _Tensor, mat2: _Tensor) -> _Tensor: ...
-def softmax(input: _Tensor, dim: _int, dtype: _dtype | None = None, *, out: _Tensor | None = None) -> _Tensor: ...
+def softmax(input: _Tensor, dim: _int, dtype: _dtype | None = None, *, out: _Tensor | None = None) -> _Tensor:
+    """Turn scores into probabilities that sum to 1 along a dimension. Large scores do not overflow.
+
+    Formula:
+        y[i] = exp(x[i]) / sum over j of exp(x[j])
+
+    Args:
+        input: The scores x. One of -inf gets a probability of 0.
+        dim: The dimension that i and j run along.
+        dtype: Cast the input to this first.
+        out: A tensor to write the result into.
+
+    Shape:
+        Any shape, which the result keeps.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.softmax(torch.tensor([-1.0, 0.0, 2.0]), dim=-1)
+        tensor([0.0420, 0.1142, 0.8438])
+    """
 @overload
-def sort(input: _Tensor, dim: _int = -1, descending: _bool = False, *, out: Sequence[_Tensor] | None = None) -> _results.sort: ...
+def sort(input: _Tensor, dim: _int = -1, descending: _bool = False, *, out: Sequence[_Tensor] | None = None) -> _results.sort:
+    """Put the elements in order along a dimension.
+
+    Return `(values, indices)`, where the indices say where each came from.
+
+    Args:
+        input: The tensor. A NaN counts as the largest.
+        dim: The dimension to sort.
+        descending: Put the largest first.
+        stable: Promise that equal elements keep their order.
+        out: A pair of tensors to write into.
+
+    Shape:
+        Both have the input's shape.
+
+    Example:
+        >>> import tshim as torch
+        >>> values, indices = torch.sort(torch.tensor([1, 9, 3, 7]))
+        >>> values, indices
+        (tensor([1, 3, 7, 9]), tensor([0, 2, 3, 1]))
+    """
 @overload
 def sort(input: _Tensor, *, stable: _bool | None, dim: _int = -1, descending: _bool = False, out: Sequence[_Tensor] | None = None) -> _results.sort: ...
 def split_copy(input: _Tensor, split_size: _int, dim: _int = 0, *, out: Sequence[_Tensor] | None = None) -> tuple[_Tensor, ...]: ...
 def split_with_sizes(input: _Tensor, split_sizes: Sequence[_int], dim: _int = 0) -> tuple[_Tensor, ...]: ...
 def split_with_sizes_copy(input: _Tensor, split_sizes: Sequence[_int], dim: _int = 0, *, out: Sequence[_Tensor] | None = None) -> tuple[_Tensor, ...]: ...
 @overload
-def spmm(input: _Tensor, mat2: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
+def spmm(input: _Tensor, mat2: _Tensor, *, out: _Tensor | None = None) -> _Tensor:
+    """The product of two matrices. It takes no batches or vectors, as `matmul` does.
+
+    Formula:
+        y[i, j] = sum over k of input[i, k] * mat2[k, j]
+
+    Args:
+        input, mat2: Matrices of one dtype.
+        out_dtype: The result's dtype, such as float32 for 16-bit operands on a GPU.
+        out: A tensor to write the result into.
+
+    Shape:
+        (n, k) and (k, m) -> (n, m)
+
+    Example:
+        >>> import tshim as torch
+        >>> x = torch.tensor([[1.0, 2.0], [3.0, 4.0]])
+        >>> torch.mm(x, x)
+        tensor([[ 7., 10.],
+                [15., 22.]])
+    """
 @overload
 def spmm(input: _Tensor, mat2: _Tensor, out_dtype: _dtype, *, out: _Tensor | None = None) -> _Tensor: ...
-def sqrt(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
-def sqrt_(input: _Tensor) -> _Tensor: ...
+def sqrt(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor:
+    """The square root of each element, and NaN for a negative one. Its gradient at zero is infinite.
+
+    Formula:
+        y = x ** 0.5
+
+    Args:
+        input: x. Integers give the default floating-point dtype.
+        out: A tensor to write the result into.
+
+    Shape:
+        Any shape, which the result keeps.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.sqrt(torch.tensor([0.0, 4.0, 9.0]))
+        tensor([0., 2., 3.])
+    """
+def sqrt_(input: _Tensor) -> _Tensor:
+    """`sqrt` in place: it writes the result into the tensor, and returns that tensor."""
 def square(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 def square_(input: _Tensor) -> _Tensor: ...
 @overload
-def squeeze(input: _Tensor) -> _Tensor: ...
+def squeeze(input: _Tensor) -> _Tensor:
+    """A view without dimensions of size 1.
+
+    Args:
+        input: The tensor.
+        dim: The dimension to drop if its size is 1, or several. Without it all such go, including a batch of one.
+
+    Shape:
+        (1, a, 1) -> (a,), or (1, a) with dim=-1
+
+    Example:
+        >>> import tshim as torch
+        >>> x = torch.ones(1, 3, 1)
+        >>> torch.squeeze(x).shape, x.squeeze(-1).shape
+        (torch.Size([3]), torch.Size([1, 3]))
+    """
 @overload
 def squeeze(input: _Tensor, dim: _int) -> _Tensor: ...
 @overload
@@ -1826,9 +2766,47 @@ def squeeze_copy(input: _Tensor, dim: _int) -> _Tensor: ...
 @overload
 def squeeze_copy(input: _Tensor, dim: Sequence[_int]) -> _Tensor: ...
 def sspaddmm(input: _Tensor, mat1: _Tensor, mat2: _Tensor, *, beta: _complex | _Tensor = 1, alpha: _complex | _Tensor = 1, out: _Tensor | None = None) -> _Tensor: ...
-def stack(tensors: Sequence[_Tensor], dim: _int = 0, *, out: _Tensor | None = None) -> _Tensor: ...
+def stack(tensors: Sequence[_Tensor], dim: _int = 0, *, out: _Tensor | None = None) -> _Tensor:
+    """Join tensors of one shape along a new dimension. `cat` extends one that they have.
+
+    Args:
+        tensors: A sequence of n tensors.
+        dim: Where the new dimension goes.
+        out: A tensor to write the result into.
+
+    Shape:
+        n tensors (a, b) -> (n, a, b) with dim=0, and (a, n, b) with dim=1
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.stack([torch.tensor([1, 2]), torch.tensor([3, 4])], dim=1)
+        tensor([[1, 3],
+                [2, 4]])
+    """
 @overload
-def std(input: _Tensor, unbiased: _bool = True, *, out: _Tensor | None = None) -> _Tensor: ...
+def std(input: _Tensor, unbiased: _bool = True, *, out: _Tensor | None = None) -> _Tensor:
+    """The standard deviation. By default it divides by n - 1, where NumPy divides by n.
+
+    Formula:
+        y = sqrt(sum((x - mean(x)) ** 2) / (n - correction))
+
+    Args:
+        input: The tensor.
+        dim: The dimension to reduce, or several. Without it, all are reduced.
+        keepdim: Leave each reduced dimension in place, with size 1.
+        correction: What is taken from the count n. The default of 1 gives the sample estimate, and 0 the
+            population's.
+        unbiased: An older form: True is a correction of 1, and False of 0.
+        out: A tensor to write the result into.
+
+    Shape:
+        The input's, without the reduced dimensions.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.std(torch.tensor([1.0, 3.0, 5.0]))
+        tensor(2.)
+    """
 @overload
 def std(input: _Tensor, dim: Sequence[_int] | _int | None, unbiased: _bool = True, keepdim: _bool = False, *, out: _Tensor | None = None) -> _Tensor: ...
 @overload
@@ -1848,7 +2826,28 @@ def subtract(input: _Tensor | _complex, other: _Tensor | _complex, *, alpha: _co
 @overload
 def subtract(input: _Tensor | _complex, other: _complex | _Tensor, alpha: _complex | _Tensor = 1, *, out: _Tensor | None = None) -> _Tensor: ...
 @overload
-def sum(input: _Tensor, *, dtype: _dtype | None = None, out: _Tensor | None = None) -> _Tensor: ...
+def sum(input: _Tensor, *, dtype: _dtype | None = None, out: _Tensor | None = None) -> _Tensor:
+    """Add up the elements, all of them or along some dimensions. Booleans and integers give int64.
+
+    Formula:
+        y = x[0] + x[1] + ... + x[n - 1]
+
+    Args:
+        input: The tensor.
+        dim: The dimension to reduce, or several. Without it, all are reduced.
+        keepdim: Leave each reduced dimension in place, with size 1.
+        dtype: Cast the input to this first.
+        out: A tensor to write the result into.
+
+    Shape:
+        The input's, without the reduced dimensions.
+
+    Example:
+        >>> import tshim as torch
+        >>> x = torch.tensor([[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]])
+        >>> torch.sum(x), x.sum(dim=1)
+        (tensor(21.), tensor([ 6., 15.]))
+    """
 @overload
 def sum(input: _Tensor, dim: Sequence[_int] | _int | None, keepdim: _bool = False, *, dtype: _dtype | None = None, out: _Tensor | None = None) -> _Tensor: ...
 def svd(input: _Tensor, some: _bool = True, compute_uv: _bool = True, *, out: Sequence[_Tensor] | None = None) -> _results.svd: ...
@@ -1865,8 +2864,26 @@ def take(input: _Tensor, index: _Tensor, *, out: _Tensor | None = None) -> _Tens
 def take_along_dim(input: _Tensor, indices: _Tensor, dim: _int | None = None, *, out: _Tensor | None = None) -> _Tensor: ...
 def tan(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 def tan_(input: _Tensor) -> _Tensor: ...
-def tanh(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
-def tanh_(input: _Tensor) -> _Tensor: ...
+def tanh(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor:
+    """The hyperbolic tangent, which squeezes each element into the range from -1 to 1.
+
+    Formula:
+        y = (exp(x) - exp(-x)) / (exp(x) + exp(-x))
+
+    Args:
+        input: x. Integers give the default floating-point dtype.
+        out: A tensor to write the result into.
+
+    Shape:
+        Any shape, which the result keeps.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.tanh(torch.tensor([-1.0, 0.0, 2.0]))
+        tensor([-0.7616,  0.0000,  0.9640])
+    """
+def tanh_(input: _Tensor) -> _Tensor:
+    """`tanh` in place: it writes the result into the tensor, and returns that tensor."""
 @overload
 def tensor_split(input: _Tensor, sections: _int, dim: _int = 0) -> tuple[_Tensor, ...]: ...
 @overload
@@ -1876,9 +2893,46 @@ def tensor_split(input: _Tensor, tensor_indices_or_sections: _Tensor, dim: _int 
 def threshold(input: _Tensor, threshold: _complex | _Tensor, value: _complex | _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 def threshold_(input: _Tensor, threshold: _complex | _Tensor, value: _complex | _Tensor) -> _Tensor: ...
 def tile(input: _Tensor, dims: Sequence[_int]) -> _Tensor: ...
-def topk(input: _Tensor, k: _int, dim: _int = -1, largest: _bool = True, sorted: _bool = True, *, out: Sequence[_Tensor] | None = None) -> _results.topk: ...
+def topk(input: _Tensor, k: _int, dim: _int = -1, largest: _bool = True, sorted: _bool = True, *, out: Sequence[_Tensor] | None = None) -> _results.topk:
+    """The k largest elements along a dimension, as `(values, indices)`.
+
+    Ties may be broken differently from PyTorch.
+
+    Args:
+        input: The tensor.
+        k: How many to keep.
+        dim: The dimension to search.
+        largest: False gives the k smallest.
+        sorted: If True, the best comes first. If False, no order is promised.
+        out: A pair of tensors to write into.
+
+    Shape:
+        Both have the input's shape, with k in `dim`.
+
+    Example:
+        >>> import tshim as torch
+        >>> values, indices = torch.topk(torch.tensor([1, 9, 3, 7]), 2)
+        >>> values, indices
+        (tensor([9, 7]), tensor([1, 3]))
+    """
 def trace(input: _Tensor) -> _Tensor: ...
-def transpose(input: _Tensor, dim0: _int, dim1: _int) -> _Tensor: ...
+def transpose(input: _Tensor, dim0: _int, dim1: _int) -> _Tensor:
+    """A view in which two dimensions have changed places. It is usually not contiguous.
+
+    Args:
+        input: The tensor.
+        dim0, dim1: The dimensions to swap.
+
+    Shape:
+        (a, b, c) -> (a, c, b) for dimensions 1 and 2
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.transpose(torch.tensor([[1, 2, 3], [4, 5, 6]]), 0, 1)
+        tensor([[1, 4],
+                [2, 5],
+                [3, 6]])
+    """
 def transpose_copy(input: _Tensor, dim0: _int, dim1: _int) -> _Tensor: ...
 @overload
 def trapezoid(y: _Tensor, x: _Tensor, *, dim: _int = -1) -> _Tensor: ...
@@ -1889,10 +2943,48 @@ def trapz(y: _Tensor, x: _Tensor, *, dim: _int = -1) -> _Tensor: ...
 @overload
 def trapz(y: _Tensor, *, dx: _float = 1.0, dim: _int = -1) -> _Tensor: ...
 def triangular_solve(input: _Tensor, A: _Tensor, upper: _bool = True, transpose: _bool = False, unitriangular: _bool = False, *, out: Sequence[_Tensor] | None = None) -> _results.triangular_solve: ...
-def tril(input: _Tensor, diagonal: _int = 0, *, out: _Tensor | None = None) -> _Tensor: ...
+def tril(input: _Tensor, diagonal: _int = 0, *, out: _Tensor | None = None) -> _Tensor:
+    """A copy of the lower triangle, with zeros above it. That of a matrix of ones is a causal mask.
+
+    Formula:
+        y[i, j] = input[i, j] if j - i <= diagonal, and otherwise 0
+
+    Args:
+        input: A matrix, or a batch of them.
+        diagonal: 0 is the main diagonal. Positive ones lie above it, and negative ones below.
+        out: A tensor to write the result into.
+
+    Shape:
+        (..., rows, columns), which the result keeps.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.tril(torch.ones(2, 3))
+        tensor([[1., 0., 0.],
+                [1., 1., 0.]])
+    """
 def tril_indices(row: _int, col: _int, offset: _int = 0, *, dtype: _dtype | None = ..., layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, requires_grad: _bool = False) -> _Tensor: ...
 def triplet_margin_loss(anchor: _Tensor, positive: _Tensor, negative: _Tensor, margin: _float = 1.0, p: _float = 2.0, eps: _float = 1e-06, swap: _bool = False, reduction: _int = 1) -> _Tensor: ...
-def triu(input: _Tensor, diagonal: _int = 0, *, out: _Tensor | None = None) -> _Tensor: ...
+def triu(input: _Tensor, diagonal: _int = 0, *, out: _Tensor | None = None) -> _Tensor:
+    """A copy of the upper triangle, with zeros below it.
+
+    Formula:
+        y[i, j] = input[i, j] if j - i >= diagonal, and otherwise 0
+
+    Args:
+        input: A matrix, or a batch of them.
+        diagonal: 0 is the main diagonal. Positive ones lie above it, and negative ones below.
+        out: A tensor to write the result into.
+
+    Shape:
+        (..., rows, columns), which the result keeps.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.triu(torch.ones(2, 3), diagonal=1)
+        tensor([[0., 1., 1.],
+                [0., 0., 1.]])
+    """
 def triu_indices(row: _int, col: _int, offset: _int = 0, *, dtype: _dtype | None = ..., layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, requires_grad: _bool = False) -> _Tensor: ...
 @overload
 def true_divide(input: _Tensor | _complex, other: _Tensor | _complex, *, out: _Tensor | None = None) -> _Tensor: ...
@@ -1908,12 +3000,49 @@ def unique_dim(input: _Tensor, dim: _int, sorted: _bool = True, return_inverse: 
 def unsafe_chunk(input: _Tensor, chunks: _int, dim: _int = 0) -> tuple[_Tensor, ...]: ...
 def unsafe_split(input: _Tensor, split_size: _int, dim: _int = 0) -> tuple[_Tensor, ...]: ...
 def unsafe_split_with_sizes(input: _Tensor, split_sizes: Sequence[_int], dim: _int = 0) -> tuple[_Tensor, ...]: ...
-def unsqueeze(input: _Tensor, dim: _int) -> _Tensor: ...
+def unsqueeze(input: _Tensor, dim: _int) -> _Tensor:
+    """A view with one more dimension, of size 1. Indexing with None does the same.
+
+    Args:
+        input: The tensor.
+        dim: The new dimension's position in the result. -1 puts it last.
+
+    Shape:
+        (a, b) -> (1, a, b) with dim=0, and (a, b, 1) with dim=-1
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.unsqueeze(torch.tensor([1, 2]), 1)
+        tensor([[1],
+                [2]])
+    """
 def unsqueeze_copy(input: _Tensor, dim: _int) -> _Tensor: ...
 def values_copy(input: _Tensor) -> _Tensor: ...
 def vander(x: _Tensor, N: _int | None = None, increasing: _bool = False) -> _Tensor: ...
 @overload
-def var(input: _Tensor, unbiased: _bool = True, *, out: _Tensor | None = None) -> _Tensor: ...
+def var(input: _Tensor, unbiased: _bool = True, *, out: _Tensor | None = None) -> _Tensor:
+    """The variance. By default it divides by n - 1, where NumPy divides by n.
+
+    Formula:
+        y = sum((x - mean(x)) ** 2) / (n - correction)
+
+    Args:
+        input: The tensor.
+        dim: The dimension to reduce, or several. Without it, all are reduced.
+        keepdim: Leave each reduced dimension in place, with size 1.
+        correction: What is taken from the count n. The default of 1 gives the sample estimate, and 0 the
+            population's.
+        unbiased: An older form: True is a correction of 1, and False of 0.
+        out: A tensor to write the result into.
+
+    Shape:
+        The input's, without the reduced dimensions.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.var(torch.tensor([1.0, 3.0, 5.0]))
+        tensor(4.)
+    """
 @overload
 def var(input: _Tensor, dim: Sequence[_int] | _int | None, unbiased: _bool = True, keepdim: _bool = False, *, out: _Tensor | None = None) -> _Tensor: ...
 @overload
@@ -1939,7 +3068,30 @@ def vsplit(input: _Tensor, sections: _int) -> tuple[_Tensor, ...]: ...
 def vsplit(input: _Tensor, indices: Sequence[_int]) -> tuple[_Tensor, ...]: ...
 def vstack(tensors: Sequence[_Tensor], *, out: _Tensor | None = None) -> _Tensor: ...
 @overload
-def where(condition: _Tensor, input: _Tensor, other: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
+def where(condition: _Tensor, input: _Tensor, other: _Tensor, *, out: _Tensor | None = None) -> _Tensor:
+    """Choose each element from one of two sources.
+
+    `where(condition)` alone gives the indices at which it holds, as one tensor for each dimension. Both sources are
+    differentiated, so an infinite derivative in the one that was not chosen still gives a NaN gradient.
+
+    Formula:
+        y = input if condition else other
+
+    Args:
+        condition: Booleans.
+        input, other: Tensors or numbers.
+        out: A tensor to write the result into.
+
+    Shape:
+        The operands broadcast: sizes are matched from the last dimension, and a size of 1 or a missing one is
+            repeated.
+
+    Example:
+        >>> import tshim as torch
+        >>> x = torch.tensor([-1.0, 0.0, 2.0])
+        >>> torch.where(x > 0, x, 9.0)
+        tensor([9., 9., 2.])
+    """
 @overload
 def where(condition: _Tensor, input: _complex | _Tensor, other: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 @overload
@@ -1960,7 +3112,44 @@ def xlogy_(input: _Tensor, other: _Tensor) -> _Tensor: ...
 def xlogy_(input: _Tensor, other: _complex | _Tensor) -> _Tensor: ...
 def zero_(input: _Tensor) -> _Tensor: ...
 @overload
-def zeros(size: Sequence[_int], *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
+def zeros(size: Sequence[_int], *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor:
+    """A new tensor in which every element is 0.
+
+    Args:
+        size: The shape, as a sequence or as separate numbers.
+        dtype: None means the default dtype, float32 unless it was changed.
+        device: Where the tensor is made. None means the default device.
+        requires_grad: Whether autograd records what is done with it.
+        layout: `torch.strided`, the default, means a dense tensor.
+        pin_memory: Marks a CPU tensor as pinned. It changes no value.
+        out: A tensor to write the result into.
+
+    Shape:
+        `size`
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.zeros(2, 3)
+        tensor([[0., 0., 0.],
+                [0., 0., 0.]])
+    """
 @overload
 def zeros(*size: _int, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
-def zeros_like(input: _Tensor, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, memory_format: _memory_format | None = None, requires_grad: _bool = False) -> _Tensor: ...
+def zeros_like(input: _Tensor, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, memory_format: _memory_format | None = None, requires_grad: _bool = False) -> _Tensor:
+    """A new tensor of zeros, with another's shape, dtype and device.
+
+    Args:
+        input: The tensor to imitate. Its values are not read.
+        dtype, device, layout: None means that of the input.
+        requires_grad: Whether autograd records what is done with the result. It is not taken from the input.
+        memory_format: The order in memory. By default the input's.
+        pin_memory: Marks a CPU tensor as pinned. It changes no value.
+
+    Shape:
+        That of the input.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.zeros_like(torch.tensor([4, 5]))
+        tensor([0, 0])
+    """

@@ -12,7 +12,22 @@ __all__ = ["default_generator", "fork_rng", "get_rng_state", "initial_seed", "ma
 
 
 def manual_seed(seed: Any) -> Generator:
-    """Seed every device, and return the CPU's generator."""
+    """Seed the random numbers of every device, and return the CPU's generator.
+
+    Eagerly on the CPU, a seed gives the numbers that it gives in PyTorch. Python's `random` and NumPy have seeds of
+    their own.
+
+    Args:
+        seed: An integer that fits in 64 bits.
+
+    Example:
+        >>> import tshim as torch
+        >>> _ = torch.manual_seed(0)
+        >>> first = torch.rand(3)
+        >>> _ = torch.manual_seed(0)
+        >>> torch.equal(first, torch.rand(3))
+        True
+    """
     default_generator.manual_seed(int(seed))
     seed_accelerators(default_generator.initial_seed())
     return default_generator

@@ -71,7 +71,6 @@ class AttachedMethods:
     def __rand__(self, other: Any, /) -> _Tensor: ...
     def __rdiv__(self, other: Any, /) -> _Tensor: ...
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]: ...
-    def __repr__(self, *, tensor_contents: str | None = None) -> str: ...
     def __reversed__(self) -> _Tensor: ...
     def __rfloordiv__(self, other: Any, /) -> _Tensor: ...
     def __rlshift__(self, other: Any, /) -> _Tensor: ...
@@ -131,8 +130,28 @@ class AttachedMethods:
     def _to_sparse_csr(self, dense_dim: _int | None = None) -> _Tensor: ...
     def _typed_storage(self) -> Any: ...
     def _values(self) -> _Tensor: ...
-    def abs(self) -> _Tensor: ...
-    def abs_(self) -> _Tensor: ...
+    def abs(self) -> _Tensor:
+        """The magnitude of each element. Its gradient at zero is zero.
+
+        Formula:
+            y = |x|
+
+        Args:
+            input: x. A complex tensor gives a real one.
+            out: A tensor to write the result into.
+
+        Shape:
+            Any shape, which the result keeps.
+
+        Example:
+            >>> import tshim as torch
+            >>> torch.abs(torch.tensor([-1.0, 0.0, 2.0]))
+            tensor([1., 0., 2.])
+
+        As a method, it takes the tensor itself for `input`, and no `out`.
+        """
+    def abs_(self) -> _Tensor:
+        """`abs` in place: it writes the result into the tensor, and returns that tensor."""
     def absolute(self) -> _Tensor: ...
     def absolute_(self) -> _Tensor: ...
     def acos(self) -> _Tensor: ...
@@ -140,11 +159,35 @@ class AttachedMethods:
     def acosh(self) -> _Tensor: ...
     def acosh_(self) -> _Tensor: ...
     @overload
-    def add(self, other: _Tensor | _complex, *, alpha: _complex | _Tensor = 1) -> _Tensor: ...
+    def add(self, other: _Tensor | _complex, *, alpha: _complex | _Tensor = 1) -> _Tensor:
+        """Add element by element, as the operator `+` does. Mixed dtypes are promoted to one that suits both.
+
+        Formula:
+            y = input + alpha * other
+
+        Args:
+            input: A tensor.
+            other: A tensor or a number.
+            alpha: A factor for `other`.
+            out: A tensor to write the result into.
+
+        Shape:
+            The operands broadcast: sizes are matched from the last dimension, and a size of 1 or a missing one is
+                repeated.
+
+        Example:
+            >>> import tshim as torch
+            >>> torch.add(torch.tensor([[10], [20]]), torch.tensor([1, 2]))
+            tensor([[11, 12],
+                    [21, 22]])
+
+        As a method, it takes the tensor itself for `input`, and no `out`.
+        """
     @overload
     def add(self, other: _complex | _Tensor, alpha: _complex | _Tensor = 1) -> _Tensor: ...
     @overload
-    def add_(self, other: _Tensor | _complex, *, alpha: _complex | _Tensor = 1) -> _Tensor: ...
+    def add_(self, other: _Tensor | _complex, *, alpha: _complex | _Tensor = 1) -> _Tensor:
+        """`add` in place: it writes the result into the tensor, and returns that tensor."""
     @overload
     def add_(self, other: _complex | _Tensor, alpha: _complex | _Tensor = 1) -> _Tensor: ...
     def addbmm(self, batch1: _Tensor, batch2: _Tensor, *, beta: _complex | _Tensor = 1, alpha: _complex | _Tensor = 1) -> _Tensor: ...
@@ -166,7 +209,26 @@ class AttachedMethods:
     def all(self, dim: Sequence[_int] | None = None, keepdim: _bool = False) -> _Tensor: ...
     @overload
     def all(self) -> _Tensor: ...
-    def allclose(self, other: _Tensor, rtol: _float = 1e-05, atol: _float = 1e-08, equal_nan: _bool = False) -> _bool: ...
+    def allclose(self, other: _Tensor, rtol: _float = 1e-05, atol: _float = 1e-08, equal_nan: _bool = False) -> _bool:
+        """Whether two tensors agree everywhere, up to rounding. The result is a Python bool.
+
+        Formula:
+            |input - other| <= atol + rtol * |other|, for every element
+
+        Args:
+            input, other: Tensors of one dtype.
+            rtol, atol: The relative and the absolute tolerance.
+            equal_nan: Whether two NaNs agree.
+
+        Shape:
+            The operands broadcast: sizes are matched from the last dimension, and a size of 1 or a missing one is
+                repeated.
+
+        Example:
+            >>> import tshim as torch
+            >>> torch.allclose(torch.tensor([1.0, 2.0]), torch.tensor([1.0, 2.00001]))
+            True
+        """
     def amax(self, dim: Sequence[_int] | _int | None = ..., keepdim: _bool = False) -> _Tensor: ...
     def amin(self, dim: Sequence[_int] | _int | None = ..., keepdim: _bool = False) -> _Tensor: ...
     def aminmax(self, *, dim: _int | None = None, keepdim: _bool = False) -> _results.aminmax: ...
@@ -193,7 +255,27 @@ class AttachedMethods:
     def arctan_(self) -> _Tensor: ...
     def arctanh(self) -> _Tensor: ...
     def arctanh_(self) -> _Tensor: ...
-    def argmax(self, dim: _int | None = None, keepdim: _bool = False) -> _Tensor: ...
+    def argmax(self, dim: _int | None = None, keepdim: _bool = False) -> _Tensor:
+        """The int64 index of the largest element, and the first of them in a tie.
+
+        It turns scores into predicted classes.
+
+        Args:
+            input: The tensor.
+            dim: The dimension to search. Without it, the index is into the flattened tensor.
+            keepdim: Leave each reduced dimension in place, with size 1.
+            out: A tensor to write the result into.
+
+        Shape:
+            The input's, without the reduced dimensions.
+
+        Example:
+            >>> import tshim as torch
+            >>> torch.argmax(torch.tensor([[1, 9, 3], [7, 5, 6]]), dim=1)
+            tensor([1, 0])
+
+        As a method, it takes the tensor itself for `input`, and no `out`.
+        """
     def argmin(self, dim: _int | None = None, keepdim: _bool = False) -> _Tensor: ...
     @overload
     def argsort(self, dim: _int = -1, descending: _bool = False) -> _Tensor: ...
@@ -216,7 +298,29 @@ class AttachedMethods:
     def atanh(self) -> _Tensor: ...
     def atanh_(self) -> _Tensor: ...
     def backward(self, gradient: Any = None, retain_graph: _bool | None = None, create_graph: _bool = False, inputs: Any = None) -> None:
-        """Add the gradient of this tensor to the `.grad` of the leaves that it depends on."""
+        """Add the gradient of this tensor to the `.grad` of the leaves that it depends on.
+
+        Gradients accumulate over calls, so a training loop clears them with `zero_grad()`.
+
+        Formula:
+            leaf.grad += sum over i of gradient[i] * d self[i] / d leaf
+
+        Args:
+            gradient: A weight for each element. A tensor with a single element needs none.
+            retain_graph: Keep the graph for another pass. By default it follows `create_graph`.
+            create_graph: Record this pass, so that the gradients can be differentiated.
+            inputs: Fill the `.grad` of these tensors only.
+
+        Shape:
+            `gradient` has this tensor's shape, and each `.grad` has its leaf's.
+
+        Example:
+            >>> import tshim as torch
+            >>> x = torch.tensor([3.0, 4.0], requires_grad=True)
+            >>> (x * x).sum().backward()
+            >>> x.grad
+            tensor([6., 8.])
+        """
     def baddbmm(self, batch1: _Tensor, batch2: _Tensor, *, beta: _complex | _Tensor = 1, alpha: _complex | _Tensor = 1) -> _Tensor: ...
     def baddbmm_(self, batch1: _Tensor, batch2: _Tensor, *, beta: _complex | _Tensor = 1, alpha: _complex | _Tensor = 1) -> _Tensor: ...
     @overload
@@ -272,7 +376,25 @@ class AttachedMethods:
     def bitwise_xor_(self, other: _complex | _Tensor) -> _Tensor: ...
     @overload
     def bitwise_xor_(self, other: _Tensor) -> _Tensor: ...
-    def bmm(self, mat2: _Tensor) -> _Tensor: ...
+    def bmm(self, mat2: _Tensor) -> _Tensor:
+        """The products of two equally long batches of matrices. It does not broadcast, as `matmul` does.
+
+        Formula:
+            y[b] = input[b] @ mat2[b]
+
+        Args:
+            input, mat2: Tensors of three dimensions and one dtype.
+            out_dtype: The result's dtype, such as float32 for 16-bit operands on a GPU.
+            out: A tensor to write the result into.
+
+        Shape:
+            (B, n, k) and (B, k, m) -> (B, n, m)
+
+        Example:
+            >>> import tshim as torch
+            >>> torch.bmm(torch.ones(5, 2, 3), torch.ones(5, 3, 4)).shape
+            torch.Size([5, 2, 4])
+        """
     def bool(self, *, memory_format: _memory_format | None = None) -> _Tensor:
         """`self.to(torch.bool)`."""
     @overload
@@ -296,13 +418,51 @@ class AttachedMethods:
     def cholesky(self, upper: _bool = False) -> _Tensor: ...
     def cholesky_inverse(self, upper: _bool = False) -> _Tensor: ...
     def cholesky_solve(self, input2: _Tensor, upper: _bool = False) -> _Tensor: ...
-    def chunk(self, chunks: _int, dim: _int = 0) -> tuple[_Tensor, ...]: ...
+    def chunk(self, chunks: _int, dim: _int = 0) -> tuple[_Tensor, ...]:
+        """Cut a tensor into a tuple of at most `chunks` views. `tensor_split` always gives the full number.
+
+        Args:
+            input: The tensor.
+            chunks: How many pieces to aim for.
+            dim: The dimension to cut.
+
+        Shape:
+            Each piece has ceil(size / chunks) along `dim`, but the last may have less.
+
+        Example:
+            >>> import tshim as torch
+            >>> torch.chunk(torch.arange(5), 2)
+            (tensor([0, 1, 2]), tensor([3, 4]))
+
+        As a method, it takes the tensor itself for `input`, and no `out`.
+        """
     @overload
-    def clamp(self, min: _complex | _Tensor | None = None, max: _complex | _Tensor | None = None) -> _Tensor: ...
+    def clamp(self, min: _complex | _Tensor | None = None, max: _complex | _Tensor | None = None) -> _Tensor:
+        """Limit each element to a range. `clip` is another name for it. Elements outside the range get no gradient.
+
+        Formula:
+            y = minimum(maximum(x, min), max)
+
+        Args:
+            input: x.
+            min, max: The bounds, as numbers or as tensors. One of them may be None.
+            out: A tensor to write the result into.
+
+        Shape:
+            The input's, broadcast with any bounds that are tensors.
+
+        Example:
+            >>> import tshim as torch
+            >>> torch.clamp(torch.tensor([-1.0, 0.5, 2.0]), min=0, max=1)
+            tensor([0.0000, 0.5000, 1.0000])
+
+        As a method, it takes the tensor itself for `input`, and no `out`.
+        """
     @overload
     def clamp(self, min: _Tensor | None = None, max: _Tensor | None = None) -> _Tensor: ...
     @overload
-    def clamp_(self, min: _complex | _Tensor | None = None, max: _complex | _Tensor | None = None) -> _Tensor: ...
+    def clamp_(self, min: _complex | _Tensor | None = None, max: _complex | _Tensor | None = None) -> _Tensor:
+        """`clamp` in place: it writes the result into the tensor, and returns that tensor."""
     @overload
     def clamp_(self, min: _Tensor | None = None, max: _Tensor | None = None) -> _Tensor: ...
     @overload
@@ -329,7 +489,26 @@ class AttachedMethods:
     def clip_(self, min: _complex | _Tensor | None = None, max: _complex | _Tensor | None = None) -> _Tensor: ...
     @overload
     def clip_(self, min: _Tensor | None = None, max: _Tensor | None = None) -> _Tensor: ...
-    def clone(self, *, memory_format: _memory_format | None = None) -> _Tensor: ...
+    def clone(self, *, memory_format: _memory_format | None = None) -> _Tensor:
+        """A copy that can be written without changing the original.
+
+        Gradients flow back through it. For a copy outside the graph, use `x.detach().clone()`.
+
+        Args:
+            input: The tensor.
+            memory_format: The order in memory. By default the input's.
+
+        Shape:
+            That of the input.
+
+        Example:
+            >>> import tshim as torch
+            >>> x = torch.zeros(2)
+            >>> torch.clone(x).add_(1), x
+            (tensor([1., 1.]), tensor([0., 0.]))
+
+        As a method, it takes the tensor itself for `input`, and no `out`.
+        """
     def coalesce(self) -> _Tensor: ...
     def col_indices(self) -> _Tensor: ...
     def conj(self) -> _Tensor: ...
@@ -337,7 +516,25 @@ class AttachedMethods:
     def conj_physical_(self) -> _Tensor: ...
     def const_data_ptr(self) -> Any:
         """`data_ptr()`, for reading only."""
-    def contiguous(self, memory_format: _memory_format = ...) -> _Tensor: ...
+    def contiguous(self, memory_format: _memory_format = ...) -> _Tensor:
+        """This tensor if its elements lie in order in memory, and otherwise a copy in which they do.
+
+        `view` may need that.
+
+        Args:
+            memory_format: The order: row-major by default, or `torch.channels_last`.
+
+        Shape:
+            That of the tensor.
+
+        Example:
+            >>> import tshim as torch
+            >>> x = torch.arange(6).view(2, 3).t()
+            >>> x.is_contiguous()
+            False
+            >>> x.contiguous().view(-1)
+            tensor([0, 3, 1, 4, 2, 5])
+        """
     def copy_(self, other: Any, non_blocking: _bool = False) -> _Tensor:
         """Write `other`, broadcast and cast, into this tensor."""
     @overload
@@ -370,8 +567,30 @@ class AttachedMethods:
     def cummin(self, dim: _int) -> _results.cummin: ...
     def cumprod(self, dim: _int, *, dtype: _dtype | None = None) -> _Tensor: ...
     def cumprod_(self, dim: _int, *, dtype: _dtype | None = None) -> _Tensor: ...
-    def cumsum(self, dim: _int, *, dtype: _dtype | None = None) -> _Tensor: ...
-    def cumsum_(self, dim: _int, *, dtype: _dtype | None = None) -> _Tensor: ...
+    def cumsum(self, dim: _int, *, dtype: _dtype | None = None) -> _Tensor:
+        """The running total along a dimension. Booleans and integers give int64.
+
+        Formula:
+            y[i] = x[0] + x[1] + ... + x[i]
+
+        Args:
+            input: x.
+            dim: The dimension that i runs along.
+            dtype: Cast the input to this first.
+            out: A tensor to write the result into.
+
+        Shape:
+            Any shape, which the result keeps.
+
+        Example:
+            >>> import tshim as torch
+            >>> torch.cumsum(torch.tensor([1, 9, 3, 7]), dim=0)
+            tensor([ 1, 10, 13, 20])
+
+        As a method, it takes the tensor itself for `input`, and no `out`.
+        """
+    def cumsum_(self, dim: _int, *, dtype: _dtype | None = None) -> _Tensor:
+        """`cumsum` in place: it writes the result into the tensor, and returns that tensor."""
     data: _Tensor
     def data_ptr(self) -> _int:
         """The address of the first element."""
@@ -381,7 +600,20 @@ class AttachedMethods:
     def dequantize(self) -> _Tensor: ...
     def det(self) -> _Tensor: ...
     def detach(self) -> _Tensor:
-        """A tensor on the same memory, outside the graph."""
+        """A tensor on the same memory, outside the graph: no gradient flows back through it.
+
+        A write to either shows in both. Add `.clone()` for a copy.
+
+        Shape:
+            That of the tensor.
+
+        Example:
+            >>> import tshim as torch
+            >>> x = torch.tensor(3.0, requires_grad=True)
+            >>> (x * x.detach()).backward()
+            >>> x.grad
+            tensor(3.)
+        """
     def detach_(self) -> _Tensor:
         """Take this tensor out of the graph."""
     def diag(self, diagonal: _int = 0) -> _Tensor: ...
@@ -455,12 +687,47 @@ class AttachedMethods:
     def erfc_(self) -> _Tensor: ...
     def erfinv(self) -> _Tensor: ...
     def erfinv_(self) -> _Tensor: ...
-    def exp(self) -> _Tensor: ...
+    def exp(self) -> _Tensor:
+        """The exponential of each element. `expm1` is more accurate for exp(x) - 1 near zero.
+
+        Formula:
+            y = e ** x
+
+        Args:
+            input: x. Integers give the default floating-point dtype.
+            out: A tensor to write the result into.
+
+        Shape:
+            Any shape, which the result keeps.
+
+        Example:
+            >>> import tshim as torch
+            >>> torch.exp(torch.tensor([-1.0, 0.0, 2.0]))
+            tensor([0.3679, 1.0000, 7.3891])
+
+        As a method, it takes the tensor itself for `input`, and no `out`.
+        """
     def exp2(self) -> _Tensor: ...
     def exp2_(self) -> _Tensor: ...
-    def exp_(self) -> _Tensor: ...
+    def exp_(self) -> _Tensor:
+        """`exp` in place: it writes the result into the tensor, and returns that tensor."""
     @overload
-    def expand(self, size: Sequence[_int], *, implicit: _bool = False) -> _Tensor: ...
+    def expand(self, size: Sequence[_int], *, implicit: _bool = False) -> _Tensor:
+        """A view that repeats dimensions of size 1, and takes no more memory. Clone it before writing to it.
+
+        Args:
+            size: The new sizes, as a sequence or as separate numbers. -1 keeps one. More may be added in front.
+            implicit: Has no effect.
+
+        Shape:
+            (a, 1) -> (a, b), or (c, a, b)
+
+        Example:
+            >>> import tshim as torch
+            >>> torch.tensor([[1], [2]]).expand(-1, 3)
+            tensor([[1, 1, 1],
+                    [2, 2, 2]])
+        """
     @overload
     def expand(self, *size: _int, implicit: _bool = False) -> _Tensor: ...
     def expand_as(self, other: _Tensor) -> _Tensor: ...
@@ -474,7 +741,23 @@ class AttachedMethods:
     def fill_diagonal_(self, fill_value: _complex | _Tensor, wrap: _bool = False) -> _Tensor: ...
     def fix(self) -> _Tensor: ...
     def fix_(self) -> _Tensor: ...
-    def flatten(self, start_dim: _int = 0, end_dim: _int = -1) -> _Tensor: ...
+    def flatten(self, start_dim: _int = 0, end_dim: _int = -1) -> _Tensor:
+        """Merge a range of dimensions into one, by default all of them. It is a view if the strides allow.
+
+        Args:
+            input: The tensor.
+            start_dim, end_dim: The first and the last dimension to merge.
+
+        Shape:
+            (a, b, c) -> (a * b * c,), or (a, b * c) with start_dim=1
+
+        Example:
+            >>> import tshim as torch
+            >>> torch.flatten(torch.ones(2, 3, 4), start_dim=1).shape
+            torch.Size([2, 12])
+
+        As a method, it takes the tensor itself for `input`, and no `out`.
+        """
     @overload
     def flip(self, dims: Sequence[_int]) -> _Tensor: ...
     @overload
@@ -514,7 +797,31 @@ class AttachedMethods:
     def frac(self) -> _Tensor: ...
     def frac_(self) -> _Tensor: ...
     def frexp(self) -> _results.frexp: ...
-    def gather(self, dim: _int, index: _Tensor, *, sparse_grad: _bool = False) -> _Tensor: ...
+    def gather(self, dim: _int, index: _Tensor, *, sparse_grad: _bool = False) -> _Tensor:
+        """Pick one element for each entry of `index`, which gives its position along `dim`.
+
+        Formula:
+            y[i, j] = input[index[i, j], j] for dim=0
+            y[i, j] = input[i, index[i, j]] for dim=1
+
+        Args:
+            input: The tensor to pick from.
+            dim: The dimension that the indices count along.
+            index: Integers, none negative, with as many dimensions as the input.
+            sparse_grad: Make the input's gradient a sparse tensor.
+            out: A tensor to write the result into.
+
+        Shape:
+            That of `index`, which is no larger than the input in the other dimensions.
+
+        Example:
+            >>> import tshim as torch
+            >>> torch.gather(torch.tensor([[1, 2, 3], [4, 5, 6]]), 1, torch.tensor([[2], [0]]))
+            tensor([[3],
+                    [4]])
+
+        As a method, it takes the tensor itself for `input`, and no `out`.
+        """
     def gcd(self, other: _Tensor) -> _Tensor: ...
     def gcd_(self, other: _Tensor) -> _Tensor: ...
     @overload
@@ -601,7 +908,29 @@ class AttachedMethods:
     def index_put_(self, indices: Sequence[_Tensor | None], values: _Tensor, accumulate: _bool = False) -> _Tensor: ...
     def index_reduce(self, dim: _int, index: _Tensor, source: _Tensor, reduce: str, *, include_self: _bool = True) -> _Tensor: ...
     def index_reduce_(self, dim: _int, index: _Tensor, source: _Tensor, reduce: str, *, include_self: _bool = True) -> _Tensor: ...
-    def index_select(self, dim: _int, index: _Tensor) -> _Tensor: ...
+    def index_select(self, dim: _int, index: _Tensor) -> _Tensor:
+        """A copy of whole slices, such as rows or columns, in a given order.
+
+        Formula:
+            y[i, j] = input[index[i], j] for dim=0
+
+        Args:
+            input: The tensor to pick from.
+            dim: The dimension that the indices count along.
+            index: A vector of integers, none negative. They may repeat.
+            out: A tensor to write the result into.
+
+        Shape:
+            The input's, with len(index) in `dim`.
+
+        Example:
+            >>> import tshim as torch
+            >>> torch.index_select(torch.tensor([[1, 2, 3], [4, 5, 6]]), 1, torch.tensor([2, 0]))
+            tensor([[3, 1],
+                    [6, 4]])
+
+        As a method, it takes the tensor itself for `input`, and no `out`.
+        """
     def indices(self) -> _Tensor: ...
     def inner(self, other: _Tensor) -> _Tensor: ...
     def int(self, *, memory_format: _memory_format | None = None) -> _Tensor:
@@ -630,7 +959,19 @@ class AttachedMethods:
     def isposinf(self) -> _Tensor: ...
     def isreal(self) -> _Tensor: ...
     def istft(self, n_fft: _int, hop_length: _int | None = None, win_length: _int | None = None, window: _Tensor | None = None, center: _bool = True, normalized: _bool = False, onesided: _bool | None = None, length: _int | None = None, return_complex: _bool = False) -> _Tensor: ...
-    def item(self) -> Any: ...
+    def item(self) -> Any:
+        """The one element of this tensor, as a Python number. It waits until that has been computed.
+
+        The number has no history, so a running total of `loss.item()` keeps no graph alive. For more elements use `tolist`.
+
+        Shape:
+            Any shape with exactly one element.
+
+        Example:
+            >>> import tshim as torch
+            >>> torch.tensor([2.5]).item()
+            2.5
+        """
     def kron(self, other: _Tensor) -> _Tensor: ...
     def kthvalue(self, k: _int, dim: _int = -1, keepdim: _bool = False) -> _results.kthvalue: ...
     def lcm(self, other: _Tensor) -> _Tensor: ...
@@ -671,14 +1012,34 @@ class AttachedMethods:
     def less_equal_(self, other: _Tensor) -> _Tensor: ...
     def lgamma(self) -> _Tensor: ...
     def lgamma_(self) -> _Tensor: ...
-    def log(self) -> _Tensor: ...
+    def log(self) -> _Tensor:
+        """The natural logarithm of each element: -inf at zero, and NaN below it.
+
+        Formula:
+            y = ln(x), so that e ** y = x
+
+        Args:
+            input: x. Integers give the default floating-point dtype.
+            out: A tensor to write the result into.
+
+        Shape:
+            Any shape, which the result keeps.
+
+        Example:
+            >>> import tshim as torch
+            >>> torch.log(torch.tensor([0.0, 1.0, 2.0]))
+            tensor([  -inf, 0.0000, 0.6931])
+
+        As a method, it takes the tensor itself for `input`, and no `out`.
+        """
     def log10(self) -> _Tensor: ...
     def log10_(self) -> _Tensor: ...
     def log1p(self) -> _Tensor: ...
     def log1p_(self) -> _Tensor: ...
     def log2(self) -> _Tensor: ...
     def log2_(self) -> _Tensor: ...
-    def log_(self) -> _Tensor: ...
+    def log_(self) -> _Tensor:
+        """`log` in place: it writes the result into the tensor, and returns that tensor."""
     def log_normal_(self, mean: _float = 1.0, std: _float = 2.0, *, generator: _Generator | None = None) -> _Tensor: ...
     def log_softmax(self, dim: _int, dtype: _dtype | None = None) -> _Tensor: ...
     def logaddexp(self, other: _Tensor) -> _Tensor: ...
@@ -717,28 +1078,116 @@ class AttachedMethods:
     def map_(self, other: _Tensor, callable: Any) -> _Tensor:
         """Replace each element `x` with `callable(x, y)`, where `y` comes from `other`, broadcast."""
     @overload
-    def masked_fill(self, mask: _Tensor, value: _complex | _Tensor) -> _Tensor: ...
+    def masked_fill(self, mask: _Tensor, value: _complex | _Tensor) -> _Tensor:
+        """A copy with one value wherever a mask is True. With -inf, it hides scores from a softmax.
+
+        Formula:
+            y = value if mask else x
+
+        Args:
+            mask: Booleans.
+            value: A number, or a tensor with no dimensions.
+
+        Shape:
+            The mask broadcasts with the tensor.
+
+        Example:
+            >>> import tshim as torch
+            >>> torch.tensor([1.0, 2.0, 3.0]).masked_fill(torch.tensor([False, True, False]), float("-inf"))
+            tensor([1., -inf, 3.])
+        """
     @overload
     def masked_fill(self, mask: _Tensor, value: _Tensor) -> _Tensor: ...
     @overload
-    def masked_fill_(self, mask: _Tensor, value: _complex | _Tensor) -> _Tensor: ...
+    def masked_fill_(self, mask: _Tensor, value: _complex | _Tensor) -> _Tensor:
+        """`masked_fill` in place: it writes the result into the tensor, and returns that tensor."""
     @overload
     def masked_fill_(self, mask: _Tensor, value: _Tensor) -> _Tensor: ...
     def masked_scatter(self, mask: _Tensor, source: _Tensor) -> _Tensor: ...
     def masked_scatter_(self, mask: _Tensor, source: _Tensor) -> _Tensor: ...
     def masked_select(self, mask: _Tensor) -> _Tensor: ...
-    def matmul(self, other: _Tensor) -> _Tensor: ...
+    def matmul(self, other: _Tensor) -> _Tensor:
+        """The matrix product of the last two dimensions, as the operator `@` gives.
+
+        Any others are a batch, and broadcast.
+
+        Formula:
+            y[..., i, j] = sum over k of input[..., i, k] * other[..., k, j]
+
+        Args:
+            input, other: Tensors of one dtype. A vector counts as a row on the left and as a column on the right, and
+                that dimension is dropped from the result.
+            out: A tensor to write the result into.
+
+        Shape:
+            (..., n, k) @ (..., k, m) -> (..., n, m)
+            (..., n, k) @ (k,) -> (..., n), and (k,) @ (k,) -> a scalar
+
+        Example:
+            >>> import tshim as torch
+            >>> torch.matmul(torch.tensor([[1.0, 2.0], [3.0, 4.0]]), torch.tensor([1.0, 10.0]))
+            tensor([21., 43.])
+        """
     def matrix_exp(self) -> _Tensor: ...
     def matrix_power(self, n: _int) -> _Tensor: ...
     @overload
-    def max(self, dim: _int, keepdim: _bool = False) -> _results.max: ...
+    def max(self, dim: _int, keepdim: _bool = False) -> _results.max:
+        """The largest element. A NaN counts as the largest.
+
+        `max(input)` gives one value. `max(input, dim)` gives `(values, indices)`, with the first index of a tie.
+        `max(input, other)` compares two tensors element by element. `amax` reduces several dimensions.
+
+        Args:
+            input: The tensor.
+            dim: The dimension to reduce.
+            keepdim: Leave each reduced dimension in place, with size 1.
+            other: A tensor that broadcasts with the input.
+            out: A tensor, or with `dim` a pair of them, to write into.
+
+        Shape:
+            A scalar; with `dim`, the input's shape without it; with `other`, the broadcast shape.
+
+        Example:
+            >>> import tshim as torch
+            >>> x = torch.tensor([[1, 9, 3], [7, 5, 6]])
+            >>> torch.max(x)
+            tensor(9)
+            >>> values, indices = x.max(dim=1)
+            >>> values, indices
+            (tensor([9, 7]), tensor([1, 0]))
+
+        As a method, it takes the tensor itself for `input`, and no `out`.
+        """
     @overload
     def max(self) -> _Tensor: ...
     @overload
     def max(self, other: _Tensor) -> _Tensor: ...
     def maximum(self, other: _Tensor) -> _Tensor: ...
     @overload
-    def mean(self, *, dtype: _dtype | None = None) -> _Tensor: ...
+    def mean(self, *, dtype: _dtype | None = None) -> _Tensor:
+        """The average of the elements, all of them or along some dimensions. Integers need `dtype` or `.float()`.
+
+        Formula:
+            y = sum(x) / n
+
+        Args:
+            input: The tensor.
+            dim: The dimension to reduce, or several. Without it, all are reduced.
+            keepdim: Leave each reduced dimension in place, with size 1.
+            dtype: Cast the input to this first.
+            out: A tensor to write the result into.
+
+        Shape:
+            The input's, without the reduced dimensions.
+
+        Example:
+            >>> import tshim as torch
+            >>> x = torch.tensor([[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]])
+            >>> torch.mean(x), x.mean(dim=1)
+            (tensor(3.5000), tensor([2., 5.]))
+
+        As a method, it takes the tensor itself for `input`, and no `out`.
+        """
     @overload
     def mean(self, dim: Sequence[_int] | _int | None, keepdim: _bool = False, *, dtype: _dtype | None = None) -> _Tensor: ...
     @overload
@@ -746,13 +1195,59 @@ class AttachedMethods:
     @overload
     def median(self, dim: _int, keepdim: _bool = False) -> _results.median: ...
     @overload
-    def min(self, dim: _int, keepdim: _bool = False) -> _results.min: ...
+    def min(self, dim: _int, keepdim: _bool = False) -> _results.min:
+        """The smallest element. A NaN counts as the smallest.
+
+        `min(input)` gives one value. `min(input, dim)` gives `(values, indices)`, with the first index of a tie.
+        `min(input, other)` compares two tensors element by element. `amin` reduces several dimensions.
+
+        Args:
+            input: The tensor.
+            dim: The dimension to reduce.
+            keepdim: Leave each reduced dimension in place, with size 1.
+            other: A tensor that broadcasts with the input.
+            out: A tensor, or with `dim` a pair of them, to write into.
+
+        Shape:
+            A scalar; with `dim`, the input's shape without it; with `other`, the broadcast shape.
+
+        Example:
+            >>> import tshim as torch
+            >>> x = torch.tensor([[1, 9, 3], [7, 5, 6]])
+            >>> torch.min(x)
+            tensor(1)
+            >>> values, indices = x.min(dim=1)
+            >>> values, indices
+            (tensor([1, 5]), tensor([0, 1]))
+
+        As a method, it takes the tensor itself for `input`, and no `out`.
+        """
     @overload
     def min(self) -> _Tensor: ...
     @overload
     def min(self, other: _Tensor) -> _Tensor: ...
     def minimum(self, other: _Tensor) -> _Tensor: ...
-    def mm(self, mat2: _Tensor) -> _Tensor: ...
+    def mm(self, mat2: _Tensor) -> _Tensor:
+        """The product of two matrices. It takes no batches or vectors, as `matmul` does.
+
+        Formula:
+            y[i, j] = sum over k of input[i, k] * mat2[k, j]
+
+        Args:
+            input, mat2: Matrices of one dtype.
+            out_dtype: The result's dtype, such as float32 for 16-bit operands on a GPU.
+            out: A tensor to write the result into.
+
+        Shape:
+            (n, k) and (k, m) -> (n, m)
+
+        Example:
+            >>> import tshim as torch
+            >>> x = torch.tensor([[1.0, 2.0], [3.0, 4.0]])
+            >>> torch.mm(x, x)
+            tensor([[ 7., 10.],
+                    [15., 22.]])
+        """
     def mode(self, dim: _int = -1, keepdim: _bool = False) -> _results.mode: ...
     def module_load(self, other: _Tensor, assign: _bool = False) -> _Tensor:
         """The tensor that loading `other` from a state dict into this one leaves."""
@@ -766,14 +1261,59 @@ class AttachedMethods:
     def movedim(self, source: _int, destination: _int) -> _Tensor: ...
     def msort(self) -> _Tensor: ...
     @overload
-    def mul(self, other: _Tensor | _complex) -> _Tensor: ...
+    def mul(self, other: _Tensor | _complex) -> _Tensor:
+        """Multiply element by element, as the operator `*` does. The matrix product is `matmul`.
+
+        Formula:
+            y = input * other
+
+        Args:
+            input: A tensor.
+            other: A tensor or a number.
+            out: A tensor to write the result into.
+
+        Shape:
+            The operands broadcast: sizes are matched from the last dimension, and a size of 1 or a missing one is
+                repeated.
+
+        Example:
+            >>> import tshim as torch
+            >>> torch.mul(torch.tensor([[10], [20]]), torch.tensor([1, 2]))
+            tensor([[10, 20],
+                    [20, 40]])
+
+        As a method, it takes the tensor itself for `input`, and no `out`.
+        """
     @overload
     def mul(self, other: _complex | _Tensor) -> _Tensor: ...
     @overload
-    def mul_(self, other: _Tensor | _complex) -> _Tensor: ...
+    def mul_(self, other: _Tensor | _complex) -> _Tensor:
+        """`mul` in place: it writes the result into the tensor, and returns that tensor."""
     @overload
     def mul_(self, other: _complex | _Tensor) -> _Tensor: ...
-    def multinomial(self, num_samples: _int, replacement: _bool = False, *, generator: _Generator | None = None) -> _Tensor: ...
+    def multinomial(self, num_samples: _int, replacement: _bool = False, *, generator: _Generator | None = None) -> _Tensor:
+        """Draw int64 indices at random, in proportion to their weights.
+
+        Formula:
+            P(i) = input[i] / sum(input), within each row
+
+        Args:
+            input: Weights, not logits. They are finite and not negative, and need not sum to 1.
+            num_samples: How many indices to draw from each row.
+            replacement: Whether an index can be drawn more than once.
+            generator: The source of random numbers, if not the one that `manual_seed` sets.
+            out: A tensor to write the result into.
+
+        Shape:
+            (C,) -> (num_samples,), or (N, C) -> (N, num_samples)
+
+        Example:
+            >>> import tshim as torch
+            >>> torch.multinomial(torch.tensor([0.0, 5.0, 0.0]), 2, replacement=True)
+            tensor([1, 1])
+
+        As a method, it takes the tensor itself for `input`, and no `out`.
+        """
     @overload
     def multiply(self, other: _Tensor | _complex) -> _Tensor: ...
     @overload
@@ -833,10 +1373,38 @@ class AttachedMethods:
     def new_zeros(self, *size: _int, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, requires_grad: _bool = False) -> _Tensor: ...
     def nextafter(self, other: _Tensor) -> _Tensor: ...
     def nextafter_(self, other: _Tensor) -> _Tensor: ...
-    def nonzero(self, *, as_tuple: _bool = False) -> Any: ...
+    def nonzero(self, *, as_tuple: _bool = False) -> Any:
+        """The int64 indices of the elements that are not zero, in row-major order.
+
+        Args:
+            as_tuple: Give one vector for each dimension, ready to index with.
+
+        Shape:
+            (count, ndim), or with `as_tuple` that many tensors of shape (count,)
+
+        Example:
+            >>> import tshim as torch
+            >>> torch.tensor([0, 7, 8]).nonzero(as_tuple=True)
+            (tensor([1, 2]),)
+        """
     def nonzero_static(self, *, size: _int, fill_value: _int = -1) -> _Tensor: ...
     def norm(self, p: _float | str | None = 'fro', dim: Any = None, keepdim: _bool = False, dtype: _dtype | None = None) -> _Tensor:
-        """See `torch.norm`."""
+        """The length of this tensor as one vector, or of the vectors along `dim`.
+
+        Formula:
+            y = sum(|x| ** p) ** (1 / p)
+
+        Args:
+            p, dim, keepdim, dtype: As for `torch.norm`.
+
+        Shape:
+            This tensor's, without the reduced dimensions.
+
+        Example:
+            >>> import tshim as torch
+            >>> torch.tensor([3.0, -4.0]).norm()
+            tensor(5.)
+        """
     def normal_(self, mean: _float = 0.0, std: _float = 1.0, *, generator: _Generator | None = None) -> _Tensor: ...
     @overload
     def not_equal(self, other: _complex | _Tensor) -> _Tensor: ...
@@ -847,13 +1415,45 @@ class AttachedMethods:
     @overload
     def not_equal_(self, other: _Tensor) -> _Tensor: ...
     def numpy(self, *, force: _bool = False) -> Any:
-        """An array that shares this tensor's memory. With `force`, a copy where sharing is impossible."""
+        """A NumPy array that shares this tensor's memory, so that a write to either shows in both.
+
+        The tensor must be on the CPU and must not require grad, hence the usual `x.detach().cpu().numpy()`.
+
+        Args:
+            force: Detach it, and copy it where sharing is impossible.
+
+        Shape:
+            That of the tensor.
+
+        Example:
+            >>> import tshim as torch
+            >>> x = torch.zeros(2)
+            >>> x.numpy()[0] = 7
+            >>> x
+            tensor([7., 0.])
+        """
     def orgqr(self, input2: _Tensor) -> _Tensor: ...
     def ormqr(self, input2: _Tensor, input3: _Tensor, left: _bool = True, transpose: _bool = False) -> _Tensor: ...
     def outer(self, vec2: _Tensor) -> _Tensor: ...
     output_nr: _int
     @overload
-    def permute(self, dims: Sequence[_int]) -> _Tensor: ...
+    def permute(self, dims: Sequence[_int]) -> _Tensor:
+        """A view with the dimensions in another order. It is usually not contiguous.
+
+        Args:
+            input: The tensor.
+            dims: For each dimension of the result, the input's dimension that it is.
+
+        Shape:
+            result.shape[i] = input.shape[dims[i]]
+
+        Example:
+            >>> import tshim as torch
+            >>> torch.permute(torch.ones(2, 3, 4), (2, 0, 1)).shape
+            torch.Size([4, 2, 3])
+
+        As a method, it takes the tensor itself for `input`, and no `out`.
+        """
     @overload
     def permute(self, *dims: _int) -> _Tensor: ...
     def pin_memory(self, device: _device | str | _int | None = None, *, requires_grad: _bool = False) -> _Tensor: ...
@@ -862,11 +1462,31 @@ class AttachedMethods:
     def polygamma_(self, n: _int) -> _Tensor: ...
     def positive(self) -> _Tensor: ...
     @overload
-    def pow(self, exponent: _Tensor) -> _Tensor: ...
+    def pow(self, exponent: _Tensor) -> _Tensor:
+        """Raise each element to a power, as the operator `**` does.
+
+        Formula:
+            y = input ** exponent
+
+        Args:
+            input, exponent: Tensors, though one of the two may be a number.
+            out: A tensor to write the result into.
+
+        Shape:
+            The operands broadcast: sizes are matched from the last dimension, and a size of 1 or a missing one is
+                repeated.
+
+        Example:
+            >>> import tshim as torch
+            >>> x = torch.tensor([1.0, 2.0, 3.0])
+            >>> torch.pow(x, 2), torch.pow(2, x)
+            (tensor([1., 4., 9.]), tensor([2., 4., 8.]))
+        """
     @overload
     def pow(self, exponent: _complex | _Tensor) -> _Tensor: ...
     @overload
-    def pow_(self, exponent: _complex | _Tensor) -> _Tensor: ...
+    def pow_(self, exponent: _complex | _Tensor) -> _Tensor:
+        """`pow` in place: it writes the result into the tensor, and returns that tensor."""
     @overload
     def pow_(self, exponent: _Tensor) -> _Tensor: ...
     def prelu(self, weight: _Tensor) -> _Tensor: ...
@@ -904,8 +1524,27 @@ class AttachedMethods:
         """Call `hook` with this tensor's gradient. A tensor that it returns replaces the gradient."""
     def register_post_accumulate_grad_hook(self, hook: Any) -> Any:
         """Call `hook` with this leaf once its `.grad` is updated."""
-    def relu(self) -> _Tensor: ...
-    def relu_(self) -> _Tensor: ...
+    def relu(self) -> _Tensor:
+        """The rectifier: replace negative elements with zero. Its gradient at zero is zero.
+
+        Formula:
+            y = max(x, 0)
+
+        Args:
+            input: x.
+
+        Shape:
+            Any shape, which the result keeps.
+
+        Example:
+            >>> import tshim as torch
+            >>> torch.relu(torch.tensor([-1.0, 0.0, 2.0]))
+            tensor([0., 0., 2.])
+
+        As a method, it takes the tensor itself for `input`, and no `out`.
+        """
+    def relu_(self) -> _Tensor:
+        """`relu` in place: it writes the result into the tensor, and returns that tensor."""
     @overload
     def remainder(self, other: _complex | _Tensor) -> _Tensor: ...
     @overload
@@ -917,18 +1556,80 @@ class AttachedMethods:
     def renorm(self, p: _complex | _Tensor, dim: _int, maxnorm: _complex | _Tensor) -> _Tensor: ...
     def renorm_(self, p: _complex | _Tensor, dim: _int, maxnorm: _complex | _Tensor) -> _Tensor: ...
     @overload
-    def repeat(self, repeats: Sequence[_int]) -> _Tensor: ...
+    def repeat(self, repeats: Sequence[_int]) -> _Tensor:
+        """A copy that tiles the whole tensor, as `numpy.tile` does. `repeat_interleave` repeats each element instead.
+
+        Args:
+            repeats: A count for each dimension, as a sequence or as separate numbers. More may be added in front.
+
+        Shape:
+            Each size is multiplied by its count.
+
+        Example:
+            >>> import tshim as torch
+            >>> torch.tensor([1, 2]).repeat(2, 3)
+            tensor([[1, 2, 1, 2, 1, 2],
+                    [1, 2, 1, 2, 1, 2]])
+        """
     @overload
     def repeat(self, *repeats: _int) -> _Tensor: ...
     @overload
-    def repeat_interleave(self, repeats: _Tensor, dim: _int | None = None, *, output_size: _int | None = None) -> _Tensor: ...
+    def repeat_interleave(self, repeats: _Tensor, dim: _int | None = None, *, output_size: _int | None = None) -> _Tensor:
+        """Repeat each element next to itself, as `numpy.repeat` does. `Tensor.repeat` tiles the whole tensor instead.
+
+        Args:
+            input: The tensor. If it is left out, the indices 0, 1, 2... are repeated.
+            repeats: One count for all, or a tensor with a count for each position along `dim`.
+            dim: The dimension that grows. Without it the input is flattened.
+            output_size: The resulting size of that dimension, if it is known.
+
+        Shape:
+            The input's, with the total of the counts in `dim`.
+
+        Example:
+            >>> import tshim as torch
+            >>> torch.repeat_interleave(torch.tensor([1, 2]), 3)
+            tensor([1, 1, 1, 2, 2, 2])
+
+        As a method, it takes the tensor itself for `input`, and no `out`.
+        """
     @overload
     def repeat_interleave(self, repeats: _int, dim: _int | None = None, *, output_size: _int | None = None) -> _Tensor: ...
     requires_grad: Any
     def requires_grad_(self, requires_grad: _bool = True) -> _Tensor:
-        """Say whether operations on this leaf are recorded."""
+        """Say whether autograd records what is done with this leaf, and return it.
+
+        Only floating-point and complex tensors can require grad.
+
+        Args:
+            requires_grad: False freezes it.
+
+        Example:
+            >>> import tshim as torch
+            >>> torch.ones(2).requires_grad_()
+            tensor([1., 1.], requires_grad=True)
+        """
     @overload
-    def reshape(self, shape: Sequence[_int]) -> _Tensor: ...
+    def reshape(self, shape: Sequence[_int]) -> _Tensor:
+        """The same elements, in row-major order, in another shape.
+
+        It is a view if the strides allow, and otherwise a copy. It does not swap dimensions: `permute` does.
+
+        Args:
+            input: The tensor.
+            shape: The new sizes. One may be -1, to be worked out from the others.
+
+        Shape:
+            `shape`, which must hold as many elements as the input.
+
+        Example:
+            >>> import tshim as torch
+            >>> torch.reshape(torch.arange(6), (2, -1))
+            tensor([[0, 1, 2],
+                    [3, 4, 5]])
+
+        As a method, it takes the tensor itself for `input`, and no `out`.
+        """
     @overload
     def reshape(self, *shape: _int) -> _Tensor: ...
     def reshape_as(self, other: _Tensor) -> _Tensor: ...
@@ -969,7 +1670,31 @@ class AttachedMethods:
     @overload
     def scatter(self, dim: _int, index: _Tensor, value: _complex | _Tensor, *, reduce: str) -> _Tensor: ...
     @overload
-    def scatter_(self, dim: _int, index: _Tensor, src: _Tensor) -> _Tensor: ...
+    def scatter_(self, dim: _int, index: _Tensor, src: _Tensor) -> _Tensor:
+        """Write values in place, at the positions along `dim` that `index` gives. It is the reverse of `gather`.
+
+        If an index repeats, which value stays is not defined. `scatter_add_` sums them.
+
+        Formula:
+            self[index[i, j], j] = src[i, j] for dim=0
+            self[i, index[i, j]] = src[i, j] for dim=1
+
+        Args:
+            dim: The dimension that the indices count along.
+            index: Integers, none negative, with as many dimensions as the tensor.
+            src: The values, as a tensor.
+            value: In place of `src`: one number for all positions.
+            reduce: "add" or "multiply" combines each with what is there.
+
+        Shape:
+            `index` is no larger than `src`, nor than the tensor outside `dim`. The tensor itself is returned.
+
+        Example:
+            >>> import tshim as torch
+            >>> torch.zeros(2, 3).scatter_(1, torch.tensor([[2], [0]]), 1.0)
+            tensor([[0., 0., 1.],
+                    [1., 0., 0.]])
+        """
     @overload
     def scatter_(self, dim: _int, index: _Tensor, value: _complex | _Tensor) -> _Tensor: ...
     @overload
@@ -998,8 +1723,28 @@ class AttachedMethods:
         """Move the storage into shared memory, where a process that is sent it sees every write. CPU only."""
     def short(self, *, memory_format: _memory_format | None = None) -> _Tensor:
         """`self.to(torch.int16)`."""
-    def sigmoid(self) -> _Tensor: ...
-    def sigmoid_(self) -> _Tensor: ...
+    def sigmoid(self) -> _Tensor:
+        """Squeeze each element into the range from 0 to 1, which turns a logit into a probability.
+
+        Formula:
+            y = 1 / (1 + exp(-x))
+
+        Args:
+            input: x. Integers give the default floating-point dtype.
+            out: A tensor to write the result into.
+
+        Shape:
+            Any shape, which the result keeps.
+
+        Example:
+            >>> import tshim as torch
+            >>> torch.sigmoid(torch.tensor([-1.0, 0.0, 2.0]))
+            tensor([0.2689, 0.5000, 0.8808])
+
+        As a method, it takes the tensor itself for `input`, and no `out`.
+        """
+    def sigmoid_(self) -> _Tensor:
+        """`sigmoid` in place: it writes the result into the tensor, and returns that tensor."""
     def sign(self) -> _Tensor: ...
     def sign_(self) -> _Tensor: ...
     def signbit(self) -> _Tensor: ...
@@ -1013,10 +1758,53 @@ class AttachedMethods:
     def slice_scatter(self, src: _Tensor, dim: _int = 0, start: _int | None = None, end: _int | None = None, step: _int = 1) -> _Tensor: ...
     def slogdet(self) -> _results.slogdet: ...
     def smm(self, mat2: _Tensor) -> _Tensor: ...
-    def softmax(self, dim: _int, dtype: _dtype | None = None) -> _Tensor: ...
+    def softmax(self, dim: _int, dtype: _dtype | None = None) -> _Tensor:
+        """Turn scores into probabilities that sum to 1 along a dimension. Large scores do not overflow.
+
+        Formula:
+            y[i] = exp(x[i]) / sum over j of exp(x[j])
+
+        Args:
+            input: The scores x. One of -inf gets a probability of 0.
+            dim: The dimension that i and j run along.
+            dtype: Cast the input to this first.
+            out: A tensor to write the result into.
+
+        Shape:
+            Any shape, which the result keeps.
+
+        Example:
+            >>> import tshim as torch
+            >>> torch.softmax(torch.tensor([-1.0, 0.0, 2.0]), dim=-1)
+            tensor([0.0420, 0.1142, 0.8438])
+
+        As a method, it takes the tensor itself for `input`, and no `out`.
+        """
     def solve(self, *args: Any, **kwargs: Any) -> Any: ...
     @overload
-    def sort(self, dim: _int = -1, descending: _bool = False) -> _results.sort: ...
+    def sort(self, dim: _int = -1, descending: _bool = False) -> _results.sort:
+        """Put the elements in order along a dimension.
+
+        Return `(values, indices)`, where the indices say where each came from.
+
+        Args:
+            input: The tensor. A NaN counts as the largest.
+            dim: The dimension to sort.
+            descending: Put the largest first.
+            stable: Promise that equal elements keep their order.
+            out: A pair of tensors to write into.
+
+        Shape:
+            Both have the input's shape.
+
+        Example:
+            >>> import tshim as torch
+            >>> values, indices = torch.sort(torch.tensor([1, 9, 3, 7]))
+            >>> values, indices
+            (tensor([1, 3, 7, 9]), tensor([0, 2, 3, 1]))
+
+        As a method, it takes the tensor itself for `input`, and no `out`.
+        """
     @overload
     def sort(self, *, stable: _bool | None, dim: _int = -1, descending: _bool = False) -> _results.sort: ...
     def sparse_dim(self) -> _int: ...
@@ -1024,16 +1812,68 @@ class AttachedMethods:
     def sparse_resize_(self, size: Sequence[_int], sparse_dim: _int, dense_dim: _int) -> _Tensor: ...
     def sparse_resize_and_clear_(self, size: Sequence[_int], sparse_dim: _int, dense_dim: _int) -> _Tensor: ...
     @overload
-    def split(self, split_size: _int, dim: _int = 0) -> tuple[_Tensor, ...]: ...
+    def split(self, split_size: _int, dim: _int = 0) -> tuple[_Tensor, ...]:
+        """Cut this tensor into a tuple of views of given sizes. `chunk` takes their number instead.
+
+        Args:
+            split_size: The size of each piece, of which the last may be smaller, or a list of sizes that add up to the
+                whole.
+            dim: The dimension to cut.
+
+        Shape:
+            Each piece has the tensor's shape, except in `dim`.
+
+        Example:
+            >>> import tshim as torch
+            >>> torch.arange(5).split([1, 4])
+            (tensor([0]), tensor([1, 2, 3, 4]))
+        """
     @overload
     def split(self, split_size: Sequence[_int], dim: _int = 0) -> tuple[_Tensor, ...]: ...
     def split_with_sizes(self, split_sizes: Sequence[_int], dim: _int = 0) -> tuple[_Tensor, ...]: ...
-    def sqrt(self) -> _Tensor: ...
-    def sqrt_(self) -> _Tensor: ...
+    def sqrt(self) -> _Tensor:
+        """The square root of each element, and NaN for a negative one. Its gradient at zero is infinite.
+
+        Formula:
+            y = x ** 0.5
+
+        Args:
+            input: x. Integers give the default floating-point dtype.
+            out: A tensor to write the result into.
+
+        Shape:
+            Any shape, which the result keeps.
+
+        Example:
+            >>> import tshim as torch
+            >>> torch.sqrt(torch.tensor([0.0, 4.0, 9.0]))
+            tensor([0., 2., 3.])
+
+        As a method, it takes the tensor itself for `input`, and no `out`.
+        """
+    def sqrt_(self) -> _Tensor:
+        """`sqrt` in place: it writes the result into the tensor, and returns that tensor."""
     def square(self) -> _Tensor: ...
     def square_(self) -> _Tensor: ...
     @overload
-    def squeeze(self) -> _Tensor: ...
+    def squeeze(self) -> _Tensor:
+        """A view without dimensions of size 1.
+
+        Args:
+            input: The tensor.
+            dim: The dimension to drop if its size is 1, or several. Without it all such go, including a batch of one.
+
+        Shape:
+            (1, a, 1) -> (a,), or (1, a) with dim=-1
+
+        Example:
+            >>> import tshim as torch
+            >>> x = torch.ones(1, 3, 1)
+            >>> torch.squeeze(x).shape, x.squeeze(-1).shape
+            (torch.Size([3]), torch.Size([1, 3]))
+
+        As a method, it takes the tensor itself for `input`, and no `out`.
+        """
     @overload
     def squeeze(self, dim: _int) -> _Tensor: ...
     @overload
@@ -1041,7 +1881,8 @@ class AttachedMethods:
     @overload
     def squeeze(self, *dim: _int) -> _Tensor: ...
     @overload
-    def squeeze_(self) -> _Tensor: ...
+    def squeeze_(self) -> _Tensor:
+        """`squeeze` in place: it writes the result into the tensor, and returns that tensor."""
     @overload
     def squeeze_(self, dim: _int) -> _Tensor: ...
     @overload
@@ -1050,7 +1891,31 @@ class AttachedMethods:
     def squeeze_(self, *dim: _int) -> _Tensor: ...
     def sspaddmm(self, mat1: _Tensor, mat2: _Tensor, *, beta: _complex | _Tensor = 1, alpha: _complex | _Tensor = 1) -> _Tensor: ...
     @overload
-    def std(self, unbiased: _bool = True) -> _Tensor: ...
+    def std(self, unbiased: _bool = True) -> _Tensor:
+        """The standard deviation. By default it divides by n - 1, where NumPy divides by n.
+
+        Formula:
+            y = sqrt(sum((x - mean(x)) ** 2) / (n - correction))
+
+        Args:
+            input: The tensor.
+            dim: The dimension to reduce, or several. Without it, all are reduced.
+            keepdim: Leave each reduced dimension in place, with size 1.
+            correction: What is taken from the count n. The default of 1 gives the sample estimate, and 0 the
+                population's.
+            unbiased: An older form: True is a correction of 1, and False of 0.
+            out: A tensor to write the result into.
+
+        Shape:
+            The input's, without the reduced dimensions.
+
+        Example:
+            >>> import tshim as torch
+            >>> torch.std(torch.tensor([1.0, 3.0, 5.0]))
+            tensor(2.)
+
+        As a method, it takes the tensor itself for `input`, and no `out`.
+        """
     @overload
     def std(self, dim: Sequence[_int] | _int | None, unbiased: _bool = True, keepdim: _bool = False) -> _Tensor: ...
     @overload
@@ -1077,7 +1942,30 @@ class AttachedMethods:
     @overload
     def subtract_(self, other: _complex | _Tensor, alpha: _complex | _Tensor = 1) -> _Tensor: ...
     @overload
-    def sum(self, *, dtype: _dtype | None = None) -> _Tensor: ...
+    def sum(self, *, dtype: _dtype | None = None) -> _Tensor:
+        """Add up the elements, all of them or along some dimensions. Booleans and integers give int64.
+
+        Formula:
+            y = x[0] + x[1] + ... + x[n - 1]
+
+        Args:
+            input: The tensor.
+            dim: The dimension to reduce, or several. Without it, all are reduced.
+            keepdim: Leave each reduced dimension in place, with size 1.
+            dtype: Cast the input to this first.
+            out: A tensor to write the result into.
+
+        Shape:
+            The input's, without the reduced dimensions.
+
+        Example:
+            >>> import tshim as torch
+            >>> x = torch.tensor([[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]])
+            >>> torch.sum(x), x.sum(dim=1)
+            (tensor(21.), tensor([ 6., 15.]))
+
+        As a method, it takes the tensor itself for `input`, and no `out`.
+        """
     @overload
     def sum(self, dim: Sequence[_int] | _int | None, keepdim: _bool = False, *, dtype: _dtype | None = None) -> _Tensor: ...
     @overload
@@ -1096,8 +1984,28 @@ class AttachedMethods:
     def take_along_dim(self, indices: _Tensor, dim: _int | None = None) -> _Tensor: ...
     def tan(self) -> _Tensor: ...
     def tan_(self) -> _Tensor: ...
-    def tanh(self) -> _Tensor: ...
-    def tanh_(self) -> _Tensor: ...
+    def tanh(self) -> _Tensor:
+        """The hyperbolic tangent, which squeezes each element into the range from -1 to 1.
+
+        Formula:
+            y = (exp(x) - exp(-x)) / (exp(x) + exp(-x))
+
+        Args:
+            input: x. Integers give the default floating-point dtype.
+            out: A tensor to write the result into.
+
+        Shape:
+            Any shape, which the result keeps.
+
+        Example:
+            >>> import tshim as torch
+            >>> torch.tanh(torch.tensor([-1.0, 0.0, 2.0]))
+            tensor([-0.7616,  0.0000,  0.9640])
+
+        As a method, it takes the tensor itself for `input`, and no `out`.
+        """
+    def tanh_(self) -> _Tensor:
+        """`tanh` in place: it writes the result into the tensor, and returns that tensor."""
     @overload
     def tensor_split(self, sections: _int, dim: _int = 0) -> tuple[_Tensor, ...]: ...
     @overload
@@ -1109,7 +2017,27 @@ class AttachedMethods:
     @overload
     def tile(self, *dims: _int) -> _Tensor: ...
     def to(self, *args: Any, **kwargs: Any) -> _Tensor:
-        """This tensor with another dtype, device or memory format: itself if nothing changes."""
+        """This tensor with another dtype, device or memory format: itself if nothing changes, and otherwise a copy.
+
+        It never works in place, so keep the result. Gradients flow back through it. The forms are `to(device)`,
+        `to(dtype)`, `to(device, dtype)` and `to(other)`.
+
+        Args:
+            device: A device or its name.
+            dtype: The new dtype. Floats become integers by dropping the fraction.
+            other: A tensor that stands for its device and dtype.
+            non_blocking: Allows a transfer to finish later. It changes no value.
+            copy: Make a new tensor even if nothing changes.
+            memory_format: The order in memory.
+
+        Shape:
+            That of the tensor.
+
+        Example:
+            >>> import tshim as torch
+            >>> torch.tensor([1.7, -1.7]).to("cpu", torch.int64)
+            tensor([ 1, -1])
+        """
     def to_dense(self, dtype: _dtype | None = None, *, masked_grad: _bool | None = None) -> _Tensor: ...
     def to_mkldnn(self, dtype: _dtype | None = None) -> _Tensor: ...
     def to_padded_tensor(self, padding: _float, output_size: Sequence[_int] | None = None) -> _Tensor: ...
@@ -1124,16 +2052,111 @@ class AttachedMethods:
     def to_sparse_csc(self, dense_dim: _int | None = None) -> _Tensor: ...
     def to_sparse_csr(self, dense_dim: _int | None = None) -> _Tensor: ...
     def tolist(self) -> Any:
-        """The values as nested lists of Python numbers."""
-    def topk(self, k: _int, dim: _int = -1, largest: _bool = True, sorted: _bool = True) -> _results.topk: ...
+        """The values as nested lists of Python numbers, copied from whichever device holds them.
+
+        Shape:
+            One level of lists for each dimension. A tensor with none gives a number.
+
+        Example:
+            >>> import tshim as torch
+            >>> torch.tensor([[1, 2], [3, 4]]).tolist()
+            [[1, 2], [3, 4]]
+        """
+    def topk(self, k: _int, dim: _int = -1, largest: _bool = True, sorted: _bool = True) -> _results.topk:
+        """The k largest elements along a dimension, as `(values, indices)`.
+
+        Ties may be broken differently from PyTorch.
+
+        Args:
+            input: The tensor.
+            k: How many to keep.
+            dim: The dimension to search.
+            largest: False gives the k smallest.
+            sorted: If True, the best comes first. If False, no order is promised.
+            out: A pair of tensors to write into.
+
+        Shape:
+            Both have the input's shape, with k in `dim`.
+
+        Example:
+            >>> import tshim as torch
+            >>> values, indices = torch.topk(torch.tensor([1, 9, 3, 7]), 2)
+            >>> values, indices
+            (tensor([9, 7]), tensor([1, 3]))
+
+        As a method, it takes the tensor itself for `input`, and no `out`.
+        """
     def trace(self) -> _Tensor: ...
-    def transpose(self, dim0: _int, dim1: _int) -> _Tensor: ...
-    def transpose_(self, dim0: _int, dim1: _int) -> _Tensor: ...
+    def transpose(self, dim0: _int, dim1: _int) -> _Tensor:
+        """A view in which two dimensions have changed places. It is usually not contiguous.
+
+        Args:
+            input: The tensor.
+            dim0, dim1: The dimensions to swap.
+
+        Shape:
+            (a, b, c) -> (a, c, b) for dimensions 1 and 2
+
+        Example:
+            >>> import tshim as torch
+            >>> torch.transpose(torch.tensor([[1, 2, 3], [4, 5, 6]]), 0, 1)
+            tensor([[1, 4],
+                    [2, 5],
+                    [3, 6]])
+
+        As a method, it takes the tensor itself for `input`, and no `out`.
+        """
+    def transpose_(self, dim0: _int, dim1: _int) -> _Tensor:
+        """`transpose` in place: it writes the result into the tensor, and returns that tensor."""
     def triangular_solve(self, A: _Tensor, upper: _bool = True, transpose: _bool = False, unitriangular: _bool = False) -> _results.triangular_solve: ...
-    def tril(self, diagonal: _int = 0) -> _Tensor: ...
-    def tril_(self, diagonal: _int = 0) -> _Tensor: ...
-    def triu(self, diagonal: _int = 0) -> _Tensor: ...
-    def triu_(self, diagonal: _int = 0) -> _Tensor: ...
+    def tril(self, diagonal: _int = 0) -> _Tensor:
+        """A copy of the lower triangle, with zeros above it. That of a matrix of ones is a causal mask.
+
+        Formula:
+            y[i, j] = input[i, j] if j - i <= diagonal, and otherwise 0
+
+        Args:
+            input: A matrix, or a batch of them.
+            diagonal: 0 is the main diagonal. Positive ones lie above it, and negative ones below.
+            out: A tensor to write the result into.
+
+        Shape:
+            (..., rows, columns), which the result keeps.
+
+        Example:
+            >>> import tshim as torch
+            >>> torch.tril(torch.ones(2, 3))
+            tensor([[1., 0., 0.],
+                    [1., 1., 0.]])
+
+        As a method, it takes the tensor itself for `input`, and no `out`.
+        """
+    def tril_(self, diagonal: _int = 0) -> _Tensor:
+        """`tril` in place: it writes the result into the tensor, and returns that tensor."""
+    def triu(self, diagonal: _int = 0) -> _Tensor:
+        """A copy of the upper triangle, with zeros below it.
+
+        Formula:
+            y[i, j] = input[i, j] if j - i >= diagonal, and otherwise 0
+
+        Args:
+            input: A matrix, or a batch of them.
+            diagonal: 0 is the main diagonal. Positive ones lie above it, and negative ones below.
+            out: A tensor to write the result into.
+
+        Shape:
+            (..., rows, columns), which the result keeps.
+
+        Example:
+            >>> import tshim as torch
+            >>> torch.triu(torch.ones(2, 3), diagonal=1)
+            tensor([[0., 1., 1.],
+                    [0., 0., 1.]])
+
+        As a method, it takes the tensor itself for `input`, and no `out`.
+        """
+    def triu_(self, diagonal: _int = 0) -> _Tensor:
+        """`triu` in place: it writes the result into the tensor, and returns that tensor."""
     @overload
     def true_divide(self, other: _Tensor | _complex) -> _Tensor: ...
     @overload
@@ -1152,18 +2175,72 @@ class AttachedMethods:
     def unfold(self, dimension: _int, size: _int, step: _int) -> _Tensor: ...
     def uniform_(self, from_: _float = 0.0, /, to: _float = 1.0, *, generator: _Generator | None = None) -> _Tensor: ...
     def unique(self, sorted: _bool = True, return_inverse: _bool = False, return_counts: _bool = False, dim: _int | None = None) -> Any:
-        """See `torch.unique`."""
+        """The distinct elements, or slices along `dim`, in ascending order.
+
+        Args:
+            sorted, return_inverse, return_counts, dim: As for `torch.unique`.
+
+        Shape:
+            (count,), or this tensor's shape with that count in `dim`
+
+        Example:
+            >>> import tshim as torch
+            >>> torch.tensor([3, 1, 3, 3]).unique()
+            tensor([1, 3])
+        """
     def unique_consecutive(self, return_inverse: _bool = False, return_counts: _bool = False, dim: _int | None = None) -> Any:
         """See `torch.unique_consecutive`."""
     def unsafe_chunk(self, chunks: _int, dim: _int = 0) -> tuple[_Tensor, ...]: ...
     def unsafe_split(self, split_size: _int, dim: _int = 0) -> tuple[_Tensor, ...]: ...
     def unsafe_split_with_sizes(self, split_sizes: Sequence[_int], dim: _int = 0) -> tuple[_Tensor, ...]: ...
-    def unsqueeze(self, dim: _int) -> _Tensor: ...
-    def unsqueeze_(self, dim: _int) -> _Tensor: ...
+    def unsqueeze(self, dim: _int) -> _Tensor:
+        """A view with one more dimension, of size 1. Indexing with None does the same.
+
+        Args:
+            input: The tensor.
+            dim: The new dimension's position in the result. -1 puts it last.
+
+        Shape:
+            (a, b) -> (1, a, b) with dim=0, and (a, b, 1) with dim=-1
+
+        Example:
+            >>> import tshim as torch
+            >>> torch.unsqueeze(torch.tensor([1, 2]), 1)
+            tensor([[1],
+                    [2]])
+
+        As a method, it takes the tensor itself for `input`, and no `out`.
+        """
+    def unsqueeze_(self, dim: _int) -> _Tensor:
+        """`unsqueeze` in place: it writes the result into the tensor, and returns that tensor."""
     def untyped_storage(self) -> Any: ...
     def values(self) -> _Tensor: ...
     @overload
-    def var(self, unbiased: _bool = True) -> _Tensor: ...
+    def var(self, unbiased: _bool = True) -> _Tensor:
+        """The variance. By default it divides by n - 1, where NumPy divides by n.
+
+        Formula:
+            y = sum((x - mean(x)) ** 2) / (n - correction)
+
+        Args:
+            input: The tensor.
+            dim: The dimension to reduce, or several. Without it, all are reduced.
+            keepdim: Leave each reduced dimension in place, with size 1.
+            correction: What is taken from the count n. The default of 1 gives the sample estimate, and 0 the
+                population's.
+            unbiased: An older form: True is a correction of 1, and False of 0.
+            out: A tensor to write the result into.
+
+        Shape:
+            The input's, without the reduced dimensions.
+
+        Example:
+            >>> import tshim as torch
+            >>> torch.var(torch.tensor([1.0, 3.0, 5.0]))
+            tensor(4.)
+
+        As a method, it takes the tensor itself for `input`, and no `out`.
+        """
     @overload
     def var(self, dim: Sequence[_int] | _int | None, unbiased: _bool = True, keepdim: _bool = False) -> _Tensor: ...
     @overload
@@ -1172,7 +2249,24 @@ class AttachedMethods:
     def var(self, *dim: _int, correction: _complex | _Tensor | None = None, keepdim: _bool = False) -> _Tensor: ...
     def vdot(self, other: _Tensor) -> _Tensor: ...
     @overload
-    def view(self, size: Sequence[_int]) -> _Tensor: ...
+    def view(self, size: Sequence[_int]) -> _Tensor:
+        """The same memory in another shape, so that a write to either tensor shows in both.
+
+        It raises if the strides do not allow that, as is common after `transpose`. `reshape` copies in that case.
+
+        Args:
+            size: The new sizes, as a sequence or as separate numbers. One may be -1, to be worked out from the others.
+            dtype: In place of `size`: read the same bytes as this dtype. If its width differs, so does the last size.
+
+        Shape:
+            `size`, which must hold as many elements as the tensor.
+
+        Example:
+            >>> import tshim as torch
+            >>> torch.arange(6).view(2, -1)
+            tensor([[0, 1, 2],
+                    [3, 4, 5]])
+        """
     @overload
     def view(self, *size: _int) -> _Tensor: ...
     @overload
@@ -1186,7 +2280,30 @@ class AttachedMethods:
     @overload
     def vsplit(self, *indices: _int) -> tuple[_Tensor, ...]: ...
     @overload
-    def where(self, condition: _Tensor, other: _Tensor) -> _Tensor: ...
+    def where(self, condition: _Tensor, other: _Tensor) -> _Tensor:
+        """Choose each element from one of two sources.
+
+        `where(condition)` alone gives the indices at which it holds, as one tensor for each dimension. Both sources are
+        differentiated, so an infinite derivative in the one that was not chosen still gives a NaN gradient.
+
+        Formula:
+            y = input if condition else other
+
+        Args:
+            condition: Booleans.
+            input, other: Tensors or numbers.
+            out: A tensor to write the result into.
+
+        Shape:
+            The operands broadcast: sizes are matched from the last dimension, and a size of 1 or a missing one is
+                repeated.
+
+        Example:
+            >>> import tshim as torch
+            >>> x = torch.tensor([-1.0, 0.0, 2.0])
+            >>> torch.where(x > 0, x, 9.0)
+            tensor([9., 9., 2.])
+        """
     @overload
     def where(self, condition: _Tensor, other: _complex | _Tensor) -> _Tensor: ...
     @overload

@@ -19,7 +19,23 @@ _INTERNED: dict[tuple[str, int | None], device] = {}
 
 
 class device(metaclass=TorchNamed):
-    """Where a tensor lives. As a context manager it sets the default for new tensors."""
+    """Where a tensor lives. As a context manager it sets the default for new tensors.
+
+    Wherever a device is wanted, its string will do. A tensor on "meta" has a shape and no values.
+
+    Args:
+        type: Such as "cpu", "cuda", "tpu" or "meta", perhaps with an index, as in "cuda:1".
+        index: Which device of that type. None means the current one.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.device("cuda", 1)
+        device(type='cuda', index=1)
+        >>> with torch.device("meta"):
+        ...     x = torch.ones(2)
+        >>> x.device
+        device(type='meta')
+    """
 
     type: str
     index: int | None

@@ -30,7 +30,25 @@ T = TypeVar("T")
 
 
 class Tensor(_Open, metaclass=TorchNamed):
-    """A view of a storage, with its place in the autograd graph."""
+    """An array of numbers of one dtype on one device, which can record how it was computed.
+
+    Make one with `torch.tensor(data)`, or a factory such as `zeros` or `randn`. `shape`, `dtype` and `device` describe
+    it. If `requires_grad` is set, `backward()` on a result fills its `grad`.
+
+    Slices, and methods such as `view` and `transpose`, give views: tensors on the same memory. A method whose name ends
+    in an underscore writes in place.
+
+    Example:
+        >>> import tshim as torch
+        >>> x = torch.tensor([[1.0, 2.0], [3.0, 4.0]])
+        >>> x.shape, x.dtype
+        (torch.Size([2, 2]), torch.float32)
+        >>> x[0].zero_()
+        tensor([0., 0.])
+        >>> x
+        tensor([[0., 0.],
+                [3., 4.]])
+    """
 
     # Slots keep `__dict__` for the user's attributes alone. `_grad` and `_accumulator` are set on first use.
     __slots__ = (
@@ -99,6 +117,19 @@ class Tensor(_Open, metaclass=TorchNamed):
     is_nested = property(lambda self: self._spec.kind is not None and self._spec.kind.is_nested)
 
     def size(self, dim: int | None = None) -> Any:
+        """The shape, as a `torch.Size`, which is a tuple of ints. The attribute `shape` is the same.
+
+        The count of all elements, which NumPy calls `size`, is `numel()`.
+
+        Args:
+            dim: Give only this dimension's size, as an int. Negative ones count from the end.
+
+        Example:
+            >>> import tshim as torch
+            >>> x = torch.ones(2, 3)
+            >>> x.size(), x.size(-1)
+            (torch.Size([2, 3]), 3)
+        """
         if ANY_STACK and "query" in state.stack:
             return _ask("size", self, dim)
         return self._spec.size if dim is None else self._spec.shape[self._existing(dim)]

@@ -48,6 +48,18 @@ def constrain_size(size: Any, min: int | None, max: int | None) -> None:
 
 @composite("item", "_local_scalar_dense")
 def item(self: Tensor) -> Any:
+    """The one element of this tensor, as a Python number. It waits until that has been computed.
+
+    The number has no history, so a running total of `loss.item()` keeps no graph alive. For more elements use `tolist`.
+
+    Shape:
+        Any shape with exactly one element.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.tensor([2.5]).item()
+        2.5
+    """
     spec = self._spec
     if spec.numel != 1:
         raise RuntimeError(f"a Tensor with {spec.numel} elements cannot be converted to Scalar")

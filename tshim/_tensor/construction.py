@@ -34,7 +34,28 @@ def is_tensor(obj: Any, /) -> bool:
 def tensor(
     data: Any, *, dtype: Any = None, device: Any = None, requires_grad: bool = False, pin_memory: bool = False
 ) -> Tensor:
-    """A new tensor that holds a copy of `data`: a number, nested sequences, a NumPy array or a tensor."""
+    """A new tensor that holds a copy of `data`, with no autograd history.
+
+    `as_tensor` and `from_numpy` avoid the copy.
+
+    Args:
+        data: A number, nested sequences, a NumPy array or a tensor.
+        dtype: By default an array's own. Python's floats give the default dtype, its ints int64, and its bools bool.
+        device: Where the tensor is made. None means the default device, or that of a tensor given as `data`.
+        requires_grad: Whether autograd records what is done with it.
+        pin_memory: Marks a CPU tensor as pinned. It changes no value.
+
+    Shape:
+        That of the nesting. A number gives a tensor with no dimensions.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.tensor([[1, 2], [3, 4]])
+        tensor([[1, 2],
+                [3, 4]])
+        >>> torch.tensor([1, 2.5]).dtype
+        torch.float32
+    """
     dtype = dtypes.FROM_PYTHON.get(dtype, dtype)
     if dtype is not None and not isinstance(dtype, dtypes.dtype):
         raise TypeError(f"tensor(): argument 'dtype' must be torch.dtype, not {type(dtype).__name__}")
@@ -96,7 +117,26 @@ def _over_array(array: np.ndarray[Any, Any]) -> Tensor:
 
 
 def from_numpy(ndarray: np.ndarray[Any, Any], /) -> Tensor:
-    """A tensor that shares memory with a NumPy array."""
+    """A CPU tensor that shares memory with a NumPy array, so that a write to either shows in both.
+
+    The dtype is kept: NumPy's usual float64 needs `.float()` before it meets a float32 model. XLA copies shared memory
+    for each operator that reads it, so prefer `torch.tensor(array)` for a large one that is used often.
+
+    Args:
+        ndarray: The array. Its strides must not be negative.
+
+    Shape:
+        That of the array.
+
+    Example:
+        >>> import tshim as torch
+        >>> import numpy
+        >>> array = numpy.zeros(2)
+        >>> x = torch.from_numpy(array)
+        >>> array[0] = 7
+        >>> x
+        tensor([7., 0.], dtype=torch.float64)
+    """
     if not isinstance(ndarray, np.ndarray):
         raise TypeError(f"expected np.ndarray (got {type(ndarray).__name__})")
     _note_read(ndarray)
@@ -108,7 +148,24 @@ def from_numpy(ndarray: np.ndarray[Any, Any], /) -> Tensor:
 
 
 def as_tensor(data: Any, dtype: Any = None, device: Any = None) -> Tensor:
-    """`data` as a tensor, sharing its memory and history where that is possible."""
+    """`data` as a tensor, sharing its memory and history where that is possible.
+
+    A tensor that already has the dtype and device is returned itself. A NumPy array is shared if it needs no
+    conversion.
+
+    Args:
+        data: A number, nested sequences, a NumPy array or a tensor.
+        dtype: None keeps or infers it, as `torch.tensor` does.
+        device: None keeps a tensor's own, and otherwise means the default device.
+
+    Example:
+        >>> import tshim as torch
+        >>> x = torch.ones(2)
+        >>> torch.as_tensor(x) is x
+        True
+        >>> torch.as_tensor([1, 2], dtype=torch.float32)
+        tensor([1., 2.])
+    """
     if isinstance(data, np.ndarray):
         data = from_numpy(data) if data.flags.writeable else tensor(data)
     elif _is_cuda_array(data):

@@ -67,7 +67,27 @@ class _Conversion:
 
     @shortcut_for(_to)
     def to(self: Any, *args: Any, **kwargs: Any) -> Tensor:
-        """This tensor with another dtype, device or memory format: itself if nothing changes."""
+        """This tensor with another dtype, device or memory format: itself if nothing changes, and otherwise a copy.
+
+        It never works in place, so keep the result. Gradients flow back through it. The forms are `to(device)`,
+        `to(dtype)`, `to(device, dtype)` and `to(other)`.
+
+        Args:
+            device: A device or its name.
+            dtype: The new dtype. Floats become integers by dropping the fraction.
+            other: A tensor that stands for its device and dtype.
+            non_blocking: Allows a transfer to finish later. It changes no value.
+            copy: Make a new tensor even if nothing changes.
+            memory_format: The order in memory.
+
+        Shape:
+            That of the tensor.
+
+        Example:
+            >>> import tshim as torch
+            >>> torch.tensor([1.7, -1.7]).to("cpu", torch.int64)
+            tensor([ 1, -1])
+        """
         if len(args) == 1 and not kwargs and (args[0] is self._spec.dtype or args[0] is self._spec.device):
             return self
         return _to(self, *args, **kwargs)
@@ -85,11 +105,36 @@ class _Conversion:
 
     @interpreted("query")
     def tolist(self: Any) -> Any:
-        """The values as nested lists of Python numbers."""
+        """The values as nested lists of Python numbers, copied from whichever device holds them.
+
+        Shape:
+            One level of lists for each dimension. A tensor with none gives a number.
+
+        Example:
+            >>> import tshim as torch
+            >>> torch.tensor([[1, 2], [3, 4]]).tolist()
+            [[1, 2], [3, 4]]
+        """
         return self._host().tolist()
 
     def numpy(self: Any, *, force: bool = False) -> np.ndarray[Any, Any]:
-        """An array that shares this tensor's memory. With `force`, a copy where sharing is impossible."""
+        """A NumPy array that shares this tensor's memory, so that a write to either shows in both.
+
+        The tensor must be on the CPU and must not require grad, hence the usual `x.detach().cpu().numpy()`.
+
+        Args:
+            force: Detach it, and copy it where sharing is impossible.
+
+        Shape:
+            That of the tensor.
+
+        Example:
+            >>> import tshim as torch
+            >>> x = torch.zeros(2)
+            >>> x.numpy()[0] = 7
+            >>> x
+            tensor([7., 0.])
+        """
         forbid_tracing("it converts a tensor to NumPy")
         if self._spec.kind is not None:
             raise TypeError(f"can't convert {self._spec.kind.label} to numpy. Make a plain dense tensor first.")

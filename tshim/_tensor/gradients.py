@@ -21,7 +21,20 @@ from tshim._tensor import passes
 
 @composite("detach")
 def detach(self: Tensor) -> Tensor:
-    """A tensor on the same memory, outside the graph."""
+    """A tensor on the same memory, outside the graph: no gradient flows back through it.
+
+    A write to either shows in both. Add `.clone()` for a copy.
+
+    Shape:
+        That of the tensor.
+
+    Example:
+        >>> import tshim as torch
+        >>> x = torch.tensor(3.0, requires_grad=True)
+        >>> (x * x.detach()).backward()
+        >>> x.grad
+        tensor(3.)
+    """
     return alias(self, self._spec, self._offset)
 
 
@@ -36,7 +49,18 @@ def detach_(self: Tensor) -> Tensor:
 
 @composite("requires_grad_")
 def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
-    """Say whether operations on this leaf are recorded."""
+    """Say whether autograd records what is done with this leaf, and return it.
+
+    Only floating-point and complex tensors can require grad.
+
+    Args:
+        requires_grad: False freezes it.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.ones(2).requires_grad_()
+        tensor([1., 1.], requires_grad=True)
+    """
     if not isinstance(requires_grad, bool):
         raise TypeError(f"requires_grad must be a bool, not {type(requires_grad).__name__}")
     if requires_grad and self._spec.dtype.kind < dtypes.FLOATING:
@@ -160,7 +184,29 @@ class _Gradients:
         create_graph: bool = False,
         inputs: Any = None,
     ) -> None:
-        """Add the gradient of this tensor to the `.grad` of the leaves that it depends on."""
+        """Add the gradient of this tensor to the `.grad` of the leaves that it depends on.
+
+        Gradients accumulate over calls, so a training loop clears them with `zero_grad()`.
+
+        Formula:
+            leaf.grad += sum over i of gradient[i] * d self[i] / d leaf
+
+        Args:
+            gradient: A weight for each element. A tensor with a single element needs none.
+            retain_graph: Keep the graph for another pass. By default it follows `create_graph`.
+            create_graph: Record this pass, so that the gradients can be differentiated.
+            inputs: Fill the `.grad` of these tensors only.
+
+        Shape:
+            `gradient` has this tensor's shape, and each `.grad` has its leaf's.
+
+        Example:
+            >>> import tshim as torch
+            >>> x = torch.tensor([3.0, 4.0], requires_grad=True)
+            >>> (x * x).sum().backward()
+            >>> x.grad
+            tensor([6., 8.])
+        """
         passes.backward(self, gradient, retain_graph, create_graph, inputs=inputs)
 
     def register_hook(self: Any, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:

@@ -92,6 +92,24 @@ class _Operators:
         lambda self, memory_format=formats.contiguous_format: aten.contiguous(self, memory_format=memory_format)
     )
     def contiguous(self: Any, memory_format: formats.memory_format = formats.contiguous_format) -> Tensor:
+        """This tensor if its elements lie in order in memory, and otherwise a copy in which they do.
+
+        `view` may need that.
+
+        Args:
+            memory_format: The order: row-major by default, or `torch.channels_last`.
+
+        Shape:
+            That of the tensor.
+
+        Example:
+            >>> import tshim as torch
+            >>> x = torch.arange(6).view(2, 3).t()
+            >>> x.is_contiguous()
+            False
+            >>> x.contiguous().view(-1)
+            tensor([0, 3, 1, 4, 2, 5])
+        """
         if self._spec.contiguous and memory_format is formats.contiguous_format:
             return self
         return aten.contiguous(self, memory_format=memory_format)

@@ -114,7 +114,32 @@ def grad(
     is_grads_batched: bool = False,
     materialize_grads: bool = False,
 ) -> Any:
-    """The gradients of `outputs` with respect to each of `inputs`. No `.grad` is changed."""
+    """A tuple with the gradient of `outputs` with respect to each of `inputs`. No `.grad` is changed.
+
+    Formula:
+        result[j] = sum over i of grad_outputs[i] * d outputs[i] / d inputs[j]
+
+    Args:
+        outputs: A tensor, or several.
+        inputs: A tensor that requires grad, or several. They need not be leaves.
+        grad_outputs: A weight for each output, of its shape. One with a single element needs none.
+        retain_graph: Keep the graph for another pass. By default it follows `create_graph`.
+        create_graph: Record this pass, so that the gradients can be differentiated.
+        only_inputs: Deprecated. Leave it True.
+        allow_unused: Give None for an input that no output depends on, and do not raise.
+        is_grads_batched: `grad_outputs` have a leading batch dimension, and so will the results.
+        materialize_grads: Give zeros for an unused input.
+
+    Shape:
+        Each gradient has the shape of its input.
+
+    Example:
+        >>> import tshim as torch
+        >>> x = torch.tensor(2.0, requires_grad=True)
+        >>> (slope,) = torch.autograd.grad(x**3, x, create_graph=True)
+        >>> slope.item(), torch.autograd.grad(slope, x)
+        (12.0, (tensor(12.),))
+    """
     if is_grads_batched:
         seeds = _listed(grad_outputs)
         level = Level(len(seeds[0]), "error")

@@ -235,4 +235,17 @@ class _Subscripts:
         raise TypeError("Tensor does not support deleting items")
 
     def nonzero(self: Any, *, as_tuple: bool = False) -> Any:
+        """The int64 indices of the elements that are not zero, in row-major order.
+
+        Args:
+            as_tuple: Give one vector for each dimension, ready to index with.
+
+        Shape:
+            (count, ndim), or with `as_tuple` that many tensors of shape (count,)
+
+        Example:
+            >>> import tshim as torch
+            >>> torch.tensor([0, 7, 8]).nonzero(as_tuple=True)
+            (tensor([1, 2]),)
+        """
         return aten.nonzero_numpy(self) if as_tuple else aten.nonzero(self)

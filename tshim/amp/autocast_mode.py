@@ -61,7 +61,25 @@ def set_autocast_dtype(device_type: str, dtype: dtypes.dtype) -> None:
 
 
 class autocast(ContextDecorator):
-    """A context or decorator for one type of device. Casts are not cached, whatever `cache_enabled` says."""
+    """A context or decorator for mixed precision: products and convolutions in it run in a 16-bit dtype.
+
+    Operators that need the range, such as most losses, run in float32. Parameters keep their dtype. Put the forward
+    pass and the loss inside it, and `backward()` outside. float16 also needs a `GradScaler`.
+
+    Args:
+        device_type: Whose tensors it affects, such as "cpu" or "cuda".
+        dtype: By default bfloat16 on the CPU, and float16 on a GPU.
+        enabled: False switches it off, also inside another.
+        cache_enabled: Has no effect, since casts are not cached.
+
+    Example:
+        >>> import tshim as torch
+        >>> x = torch.ones(2, 2)
+        >>> with torch.autocast("cpu"):
+        ...     y = x @ x
+        >>> y.dtype
+        torch.bfloat16
+    """
 
     def __init__(
         self,

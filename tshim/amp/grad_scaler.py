@@ -37,10 +37,28 @@ def _step_if_finite(optimizer: Any, flags: list[Tensor], args: tuple[Any, ...], 
 
 
 class GradScaler:
-    """Each iteration calls `scale(loss).backward()`, `step(optimizer)` and `update()`.
+    """Enlarges the loss so that small float16 gradients do not round to zero, and undoes that before the step.
 
-    A step whose gradients are not finite is skipped, and the scale is multiplied by `backoff_factor`. After
-    `growth_interval` good steps in a row it is multiplied by `growth_factor`.
+    Each iteration calls `scale(loss).backward()`, `step(optimizer)` and `update()`. A step whose gradients are not
+    finite is skipped. To clip gradients, call `unscale_(optimizer)` first.
+
+    Args:
+        device: The type of device. If "cuda" is not available, it warns and is disabled.
+        init_scale: The first factor.
+        growth_factor: Multiplies the scale after `growth_interval` good steps in a row.
+        backoff_factor: Multiplies the scale after a skipped step.
+        growth_interval: How many good steps that takes.
+        enabled: If False, nothing is scaled and `step` just steps.
+
+    Example:
+        >>> import tshim as torch
+        >>> weight = torch.nn.Parameter(torch.ones(2))
+        >>> optimizer, scaler = torch.optim.SGD([weight], lr=0.1), torch.amp.GradScaler("cpu")
+        >>> scaler.scale(weight.sum()).backward()
+        >>> scaler.step(optimizer)
+        >>> scaler.update()
+        >>> weight.detach()
+        tensor([0.9000, 0.9000])
     """
 
     def __init__(

@@ -30,10 +30,28 @@ def _among(tensor: Any, others: Sequence[Any]) -> bool:
 
 
 class Function:
-    """Subclass it with static `forward` and `backward` methods, and call `apply`.
+    """An operation with a derivative of your own.
 
-    `forward` takes a context first, unless the class defines `setup_context`. `jvp` gives the forward-mode derivative.
-    `vmap` is needed only where `forward` does not consist of tensor operators.
+    Subclass it with static `forward` and `backward` methods, and call `apply`. `forward(ctx, *inputs)` is not recorded,
+    and keeps tensors with `ctx.save_for_backward`. `backward(ctx, *grads)` gets a gradient for each output, and returns
+    one for each input, or None where there is none.
+
+    `forward` takes no context if the class defines `setup_context`. `jvp` gives the forward-mode derivative. `vmap` is
+    needed only where `forward` does not consist of tensor operators.
+
+    Example:
+        >>> import tshim as torch
+        >>> class Reverse(torch.autograd.Function):
+        ...     @staticmethod
+        ...     def forward(ctx, x):
+        ...         return x.clone()
+        ...     @staticmethod
+        ...     def backward(ctx, grad):
+        ...         return -grad
+        >>> x = torch.ones(2, requires_grad=True)
+        >>> Reverse.apply(x).sum().backward()
+        >>> x.grad
+        tensor([-1., -1.])
     """
 
     generate_vmap_rule = False

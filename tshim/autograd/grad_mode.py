@@ -31,7 +31,22 @@ class _GradMode(ContextDecorator):
 
 
 class no_grad(_GradMode):
-    """A context or decorator in which results do not require grad."""
+    """A context or decorator in which autograd records nothing, which saves memory in evaluation and manual updates.
+
+    Results do not require grad, though a factory still obeys `requires_grad=True`. It holds for the current thread, and
+    does not switch off dropout, as `Module.eval()` does.
+
+    Args:
+        orig_func: The function, when it is used as `@torch.no_grad` without parentheses.
+
+    Example:
+        >>> import tshim as torch
+        >>> x = torch.ones(2, requires_grad=True)
+        >>> with torch.no_grad():
+        ...     y = x * 2
+        >>> y.requires_grad
+        False
+    """
 
     mode = False
 
@@ -65,7 +80,21 @@ class set_grad_enabled(ContextDecorator):
 
 
 class inference_mode(ContextDecorator):
-    """`no_grad`, that marks the tensors made in it. Unlike in PyTorch, they may be used freely afterwards."""
+    """A context or decorator like `no_grad`, which also marks the tensors made in it.
+
+    Unlike in PyTorch, they may be used freely afterwards.
+
+    Args:
+        mode: False switches it off.
+
+    Example:
+        >>> import tshim as torch
+        >>> x = torch.ones(2, requires_grad=True)
+        >>> with torch.inference_mode():
+        ...     y = x * 2
+        >>> y.requires_grad, y.is_inference()
+        (False, True)
+    """
 
     def __new__(cls, mode: Any = True) -> Any:
         return super().__new__(cls) if isinstance(mode, bool) else cls()(mode)

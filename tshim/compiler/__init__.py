@@ -76,12 +76,31 @@ def compile(
 ) -> Any:
     """Run a function or module through XLA, with the results and effects that it has eagerly.
 
-    A call is one XLA program where guards cover all that its Python does. Otherwise the Python runs on every call, and
-    its operators are fused; with `fullgraph`, a graph break raises instead. On a GPU, `mode="max-autotune"` has XLA
-    search for the fastest kernel of each product, which can take minutes. A callable `backend` is given an fx graph.
-    Sizes that have changed are padded, so that many shapes share a program: with `dynamic=True` from the first call,
-    and with `dynamic=False` never. The other modes and options tune PyTorch's compilers, and cannot change results.
-    Each compiled function counts its own traces, whatever `isolate_recompiles` says.
+    A call is one XLA program where guards cover all that its Python does, even with `backward()` and an optimizer's
+    step. Otherwise the Python runs on every call, and its operators are fused. `torch.explain(fn, *args)` says which,
+    and why.
+
+    Args:
+        model: The function or module. Without it, the result is a decorator.
+        fullgraph: Raise at a graph break.
+        dynamic: Sizes that have changed are padded, so that many shapes share a program. True does that from the first
+            call, and False never.
+        backend: A name, or a function that is given an fx graph and example inputs.
+        mode, options: On a GPU, "max-autotune" has XLA search for the fastest kernel of each product, which can take
+            minutes. The others tune PyTorch's compilers, and cannot change results.
+        name: What to call the function in reports.
+        disable: Return `model` as it is.
+        recompile_limit: How many traces the function may have.
+        isolate_recompiles: Has no effect, since each compiled function counts its own traces.
+        shapes_spec: Not implemented, and raises.
+
+    Example:
+        >>> import tshim as torch
+        >>> @torch.compile
+        ... def energy(x):
+        ...     return (x * x).sum()
+        >>> energy(torch.tensor([3.0, 4.0]))
+        tensor(25.)
     """
     if mode not in _MODES:
         raise RuntimeError(f"Unrecognized mode={mode}, should be one of: {', '.join(map(str, _MODES[1:]))}")

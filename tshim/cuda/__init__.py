@@ -293,7 +293,16 @@ def device_count() -> int:
 
 
 def is_available() -> bool:
-    """Whether JAX has a GPU."""
+    """Whether tensors can be put on "cuda": that is, whether JAX has a GPU.
+
+    That takes the `cuda` extra of tshim, and a driver. `tshim info` lists the devices that were found.
+
+    Example:
+        >>> import tshim as torch
+        >>> device = "cuda" if torch.cuda.is_available() else "cpu"
+        >>> torch.ones(2, device=device).device.type == device
+        True
+    """
     return device_count() > 0
 
 

@@ -126,10 +126,26 @@ def vmap(
     *,
     chunk_size: int | None = None,
 ) -> Callable[..., Any]:
-    """`func` applied to each slice along `in_dims`, with the results stacked along `out_dims`.
+    """Turn a function of one sample into a function of a batch, with no Python loop.
 
-    `randomness` says whether samples draw the "same" or "different" numbers. `chunk_size` bounds how many samples are
-    computed at once.
+    Formula:
+        vmap(func)(x) = stack([func(sample) for sample in x])
+
+    Args:
+        func: Takes tensors, and returns one or several. It cannot read their values, as `.item()` does.
+        in_dims: The batch's dimension in every argument, or a tuple with one for each. None shares that argument.
+        out_dims: Where the batch's dimension goes in the results.
+        randomness: Whether samples draw the "same" or "different" numbers. With "error", a draw raises.
+        chunk_size: The most samples to compute at once.
+
+    Shape:
+        If func maps (...) to (***), the result maps (N, ...) to (N, ***).
+
+    Example:
+        >>> import tshim as torch
+        >>> rows = torch.tensor([[1.0, 2.0], [3.0, 4.0]])
+        >>> torch.vmap(torch.dot, in_dims=(0, None))(rows, torch.tensor([1.0, 10.0]))
+        tensor([21., 43.])
     """
     if randomness not in ("error", "different", "same"):
         raise RuntimeError(f"Only allowed values for randomness are 'error', 'different', or 'same'. Got {randomness}")

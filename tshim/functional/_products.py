@@ -19,8 +19,27 @@ def _term(sublist: Any) -> str:
 def einsum(*args: Any) -> Tensor:
     """Multiply tensors and sum over the subscripts that the output leaves out.
 
-    The arguments are an equation and its operands, as in `einsum("ij,jk->ik", a, b)`, or each operand followed by its
-    subscripts as numbers, as in `einsum(a, [0, 1], b, [1, 2], [0, 2])`.
+    An equation gives each dimension a letter, and `...` stands for any others. Without `->`, the output has the letters
+    that occur once, in alphabetical order.
+
+    Formula:
+        "ij,jk->ik" means y[i, k] = sum over j of a[i, j] * b[j, k]
+
+    Args:
+        *args: An equation and its operands, as in `einsum("ij,jk->ik", a, b)`, or each operand followed by its
+            subscripts as numbers, as in `einsum(a, [0, 1], b, [1, 2], [0, 2])`.
+
+    Shape:
+        One dimension for each letter of the output. Sizes that share a letter must be equal, or 1.
+
+    Example:
+        >>> import tshim as torch
+        >>> x = torch.tensor([[1.0, 2.0], [3.0, 4.0]])
+        >>> torch.einsum("ij,jk->ik", x, x)
+        tensor([[ 7., 10.],
+                [15., 22.]])
+        >>> torch.einsum("ii", x)
+        tensor(5.)
     """
     if len(args) < 2:
         raise ValueError("einsum(): give an equation and its operands, or each operand followed by its subscripts")

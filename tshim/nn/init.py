@@ -151,7 +151,25 @@ def _xavier_std(tensor: Tensor, gain: float) -> float:
 
 
 def xavier_uniform_(tensor: Tensor, gain: float = 1.0, generator: Any = None) -> Tensor:
-    """Fill uniformly, with variance 2·gain² / (fan_in + fan_out)."""
+    """Fill a weight in place by Glorot's rule, which balances the variance of the forward and backward passes.
+
+    Formula:
+        Uniform within ±gain * sqrt(6 / (fan_in + fan_out))
+
+    Args:
+        tensor: The weight, which is returned. Autograd does not record the write.
+        gain: A factor for the activation that follows, such as `calculate_gain("tanh")`.
+        generator: The source of random numbers, if not the default one.
+
+    Shape:
+        (out, in, *kernel). fan_in is `in` times the kernel's elements, and fan_out is `out` times them.
+
+    Example:
+        >>> import tshim as torch
+        >>> weight = torch.nn.init.xavier_uniform_(torch.empty(2, 4))
+        >>> bool(weight.abs().max() <= 1)
+        True
+    """
     bound = math.sqrt(3) * _xavier_std(tensor, gain)
     return _no_grad_uniform_(tensor, -bound, bound, generator)
 
@@ -179,7 +197,27 @@ def kaiming_uniform_(
 def kaiming_normal_(
     tensor: Tensor, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu", generator: Any = None
 ) -> Tensor:
-    """Fill normally, with variance gain² / fan."""
+    """Fill a weight in place by He's rule, which keeps the variance steady through layers with rectifiers.
+
+    Formula:
+        Normal, with mean 0 and standard deviation gain / sqrt(fan). For a rectifier, gain = sqrt(2 / (1 + a**2)).
+
+    Args:
+        tensor: The weight, which is returned. Autograd does not record the write.
+        a: The negative slope, for "leaky_relu".
+        mode: "fan_in" keeps the variance of the activations, and "fan_out" that of the gradients.
+        nonlinearity: The name of the activation, which decides the gain.
+        generator: The source of random numbers, if not the default one.
+
+    Shape:
+        (out, in, *kernel). fan_in is `in` times the kernel's elements, and fan_out is `out` times them.
+
+    Example:
+        >>> import tshim as torch
+        >>> weight = torch.nn.init.kaiming_normal_(torch.empty(200, 50), nonlinearity="relu")
+        >>> round(weight.std().item(), 1)
+        0.2
+    """
     std = _kaiming_std(tensor, a, mode, nonlinearity)
     return tensor if std is None else _no_grad_normal_(tensor, 0, std, generator)
 

@@ -4,6 +4,7 @@ import copy
 from typing import Any
 
 import tshim
+from tshim._core.naming import TorchNamed
 from tshim._core.tensor import Tensor
 from tshim._dispatch.overrides import disabled, switched_off
 from tshim._execute.padding.history import note_widths
@@ -11,14 +12,28 @@ from tshim._registry.leaves import PLAIN_TENSORS
 from tshim._utils import reduce_parameter
 
 
-class _ParameterMeta(type(Tensor)):  # type: ignore[misc]
+class _ParameterMeta(TorchNamed):
     def __instancecheck__(cls, instance: Any) -> bool:
         marked = cls is Parameter and isinstance(instance, Tensor) and getattr(instance, "_is_param", False)
         return marked or super().__instancecheck__(instance)
 
 
 class Parameter(Tensor, metaclass=_ParameterMeta):
-    """A leaf tensor that a module registers when it is assigned to one of its attributes."""
+    """A leaf tensor that a module registers when it is assigned to one of its attributes.
+
+    Optimizers then get it from `parameters()`, and it is saved in `state_dict()`. A plain tensor attribute is neither.
+
+    Args:
+        data: The values, whose memory it shares. None gives an empty tensor.
+        requires_grad: False freezes it.
+
+    Example:
+        >>> import tshim as torch
+        >>> layer = torch.nn.Module()
+        >>> layer.gain = torch.nn.Parameter(torch.ones(2))
+        >>> list(layer.state_dict()), layer.gain.requires_grad
+        (['gain'], True)
+    """
 
     __slots__ = ()
     _prints_as_tensor = True
@@ -55,7 +70,7 @@ class Parameter(Tensor, metaclass=_ParameterMeta):
 PLAIN_TENSORS.add(Parameter)
 
 
-class _BufferMeta(type(Tensor)):  # type: ignore[misc]
+class _BufferMeta(TorchNamed):
     def __instancecheck__(cls, instance: Any) -> bool:
         marked = cls is Buffer and isinstance(instance, Tensor) and getattr(instance, "_is_buffer", False)
         return marked or super().__instancecheck__(instance)

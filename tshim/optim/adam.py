@@ -12,9 +12,36 @@ __all__ = ["Adam", "adam"]
 
 
 class Adam(RuleOptimizer):
-    """θ ← θ − lr·m / (√v + eps), for bias-corrected moving averages m and v of the gradient and its square.
+    """Gradient descent in which each element's step is scaled by the recent size of its gradient.
 
-    With `amsgrad`, v is the largest that it has been. Weight decay is added to the gradient unless it is decoupled.
+    Formula:
+        g = grad + weight_decay * p
+        m = beta1 * m + (1 - beta1) * g
+        v = beta2 * v + (1 - beta2) * g**2
+        p -= lr * (m / (1 - beta1**t)) / (sqrt(v / (1 - beta2**t)) + eps), at step t
+
+    Args:
+        params: The tensors to train, or dicts that each have "params" and their own values for the options below.
+        lr: The learning rate.
+        betas: How slowly the averages m and v forget.
+        eps: Keeps the divisor above zero.
+        weight_decay: The strength of an L2 penalty.
+        amsgrad: Divide by the largest v so far.
+        foreach, fused: Choose among PyTorch's implementations of the same update. With `fused`, a `GradScaler` lets the
+            step skip itself on the device.
+        maximize: Climb the gradient, to make the objective larger.
+        capturable: Keep the count of steps on the parameters' device.
+        differentiable: Let autograd record the step.
+        decoupled_weight_decay: Shrink the weights directly, as `AdamW` does.
+
+    Example:
+        >>> import tshim as torch
+        >>> weight = torch.nn.Parameter(torch.tensor([3.0, 4.0]))
+        >>> optimizer = torch.optim.Adam([weight], lr=0.1)
+        >>> (weight * weight).sum().backward()
+        >>> optimizer.step()
+        >>> weight.detach()
+        tensor([2.9000, 3.9000])
     """
 
     _rule = rules.adam

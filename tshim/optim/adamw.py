@@ -11,7 +11,36 @@ __all__ = ["AdamW", "adamw"]
 
 
 class AdamW(Adam):
-    """`Adam` whose weight decay is θ ← (1 − lr·weight_decay)·θ, and so stays out of the moving averages."""
+    """`Adam` whose weight decay shrinks the weights directly, and so stays out of the moving averages.
+
+    Formula:
+        p *= 1 - lr * weight_decay
+        m = beta1 * m + (1 - beta1) * grad
+        v = beta2 * v + (1 - beta2) * grad**2
+        p -= lr * (m / (1 - beta1**t)) / (sqrt(v / (1 - beta2**t)) + eps), at step t
+
+    Args:
+        params: The tensors to train, or dicts that each have "params" and their own values for the options below.
+        lr: The learning rate.
+        betas: How slowly the averages m and v forget.
+        eps: Keeps the divisor above zero.
+        weight_decay: How fast the weights shrink. Unlike in `Adam`, it is on by default.
+        amsgrad: Divide by the largest v so far.
+        maximize: Climb the gradient, to make the objective larger.
+        foreach, fused: Choose among PyTorch's implementations of the same update. With `fused`, a `GradScaler` lets the
+            step skip itself on the device.
+        capturable: Keep the count of steps on the parameters' device.
+        differentiable: Let autograd record the step.
+
+    Example:
+        >>> import tshim as torch
+        >>> weight = torch.nn.Parameter(torch.tensor([3.0, 4.0]))
+        >>> optimizer = torch.optim.AdamW([weight], lr=0.1)
+        >>> (weight * weight).sum().backward()
+        >>> optimizer.step()
+        >>> weight.detach()
+        tensor([2.8970, 3.8960])
+    """
 
     def __init__(
         self,

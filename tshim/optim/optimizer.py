@@ -138,7 +138,20 @@ class Optimizer:
     _cuda_graph_capture_health_check = _accelerator_graph_capture_health_check
 
     def zero_grad(self, set_to_none: bool = True) -> None:
-        """Drop the gradients, or with `set_to_none=False` fill them with zeros."""
+        """Clear the gradients of this optimizer's parameters. Otherwise the next `backward()` adds to them.
+
+        Args:
+            set_to_none: If True, each `.grad` becomes None, and `step` passes over a parameter that gets no new one. If
+                False, they are filled with zeros.
+
+        Example:
+            >>> import tshim as torch
+            >>> weight = torch.nn.Parameter(torch.ones(2))
+            >>> weight.sum().backward()
+            >>> torch.optim.SGD([weight]).zero_grad()
+            >>> print(weight.grad)
+            None
+        """
         params = [param for group in self.param_groups for param in group["params"]]
         with _range_if_profiling(f"Optimizer.zero_grad#{type(self).__name__}.zero_grad"):
             if set_to_none:
@@ -151,7 +164,21 @@ class Optimizer:
                 tshim._foreach_zero_(grads)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
-        """Update the parameters. `closure` recomputes the gradients and returns the loss, which `step` passes on."""
+        """Update each parameter from its `.grad`, in place. Those with no gradient are passed over.
+
+        It leaves the gradients as they are, for `zero_grad` to clear.
+
+        Args:
+            closure: Computes the gradients again and returns the loss, which `step` passes on. `LBFGS` needs one.
+
+        Example:
+            >>> import tshim as torch
+            >>> weight = torch.nn.Parameter(torch.ones(2))
+            >>> weight.sum().backward()
+            >>> torch.optim.SGD([weight], lr=0.1).step()
+            >>> weight.detach()
+            tensor([0.9000, 0.9000])
+        """
         raise NotImplementedError(f"{type(self).__name__} does not define step()")
 
     @staticmethod

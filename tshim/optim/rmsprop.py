@@ -19,7 +19,36 @@ __all__ = ["RMSprop", "rmsprop"]
 
 
 class RMSprop(RuleOptimizer):
-    """θ ← θ − lr·g / (√v + eps), where v is a moving average of g², or with `centered` a moving variance of g."""
+    """Gradient descent that divides each element's gradient by its recent root mean square.
+
+    Formula:
+        g = grad + weight_decay * p
+        v = alpha * v + (1 - alpha) * g**2
+        b = momentum * b + g / (sqrt(v) + eps)
+        p -= lr * b
+
+    Args:
+        params: The tensors to train, or dicts that each have "params" and their own values for the options below.
+        lr: The learning rate.
+        alpha: How slowly v forgets.
+        eps: Keeps the divisor above zero.
+        weight_decay: The strength of an L2 penalty.
+        momentum: How much of the last direction b is kept.
+        centered: Take the square of g's moving average from v, which makes it a variance.
+        capturable: Keep the count of steps on the parameters' device.
+        foreach: Chooses among PyTorch's implementations of the same update.
+        maximize: Climb the gradient, to make the objective larger.
+        differentiable: Let autograd record the step.
+
+    Example:
+        >>> import tshim as torch
+        >>> weight = torch.nn.Parameter(torch.tensor([3.0, 4.0]))
+        >>> optimizer = torch.optim.RMSprop([weight], lr=0.01)
+        >>> (weight * weight).sum().backward()
+        >>> optimizer.step()
+        >>> weight.detach()
+        tensor([2.9000, 3.9000])
+    """
 
     _rule = squares.rmsprop
     _state = ("step", "square_avg")

@@ -28,7 +28,34 @@ def _buffer_for(param: Tensor, grad: Any) -> Tensor:
 
 
 class SGD(RuleOptimizer):
-    """Gradient descent with momentum: b ← momentum·b + (1 − dampening)·g, then θ ← θ − lr·b."""
+    """Gradient descent, with momentum if it is asked for.
+
+    Formula:
+        g = grad + weight_decay * p
+        b = momentum * b + (1 - dampening) * g, and b = g on the first step
+        p -= lr * b, or with `nesterov` p -= lr * (g + momentum * b)
+
+    Args:
+        params: The tensors to train, or dicts that each have "params" and their own values for the options below.
+        lr: The learning rate.
+        momentum: How much of the last direction b is kept. With 0, b is just g.
+        dampening: Shrinks what each gradient adds to b.
+        weight_decay: The strength of an L2 penalty.
+        nesterov: Look one step ahead. It needs momentum, and no dampening.
+        maximize: Climb the gradient, to make the objective larger.
+        foreach, fused: Choose among PyTorch's implementations of the same update. With `fused`, a `GradScaler` lets the
+            step skip itself on the device.
+        differentiable: Let autograd record the step.
+
+    Example:
+        >>> import tshim as torch
+        >>> weight = torch.nn.Parameter(torch.tensor([3.0, 4.0]))
+        >>> optimizer = torch.optim.SGD([weight], lr=0.1)
+        >>> (weight * weight).sum().backward()
+        >>> optimizer.step()
+        >>> weight.detach()
+        tensor([2.4000, 3.2000])
+    """
 
     _rule = descent.sgd
     _options = ("lr", "momentum", "dampening")

@@ -139,11 +139,25 @@ def load(
     mmap: bool | None = None,
     **pickle_load_args: Any,
 ) -> Any:
-    """Read what `save` or PyTorch wrote, from a path or a seekable binary file.
+    """Read what `save` or PyTorch wrote.
 
-    Unless `weights_only` is False, the file may hold only tensors, plain containers and what `add_safe_globals` allows.
-    `map_location` is a device, a dict from saved devices to new ones, or a function of a storage and its saved device.
-    With `mmap`, a tensor's bytes are read when they are first used.
+    Args:
+        f: A path, or a seekable binary file.
+        map_location: A device, a dict from saved devices to new ones, or a function of a storage and its saved device.
+        pickle_module: The module to unpickle with. Giving one turns `weights_only` off by default.
+        weights_only: Unless it is False, the file may hold only tensors, plain containers and what `add_safe_globals`
+            allows. With False, the file can run any code.
+        mmap: Read a tensor's bytes when they are first used. It needs a path.
+        **pickle_load_args: Passed to the unpickler, such as `encoding`.
+
+    Example:
+        >>> import tshim as torch
+        >>> import io
+        >>> file = io.BytesIO()
+        >>> torch.save(torch.nn.Linear(3, 4).state_dict(), file)
+        >>> saved = torch.load(io.BytesIO(file.getvalue()), map_location="cpu")
+        >>> torch.nn.Linear(3, 4).load_state_dict(saved)
+        <All keys matched successfully>
     """
     forbid_tracing("it loads a file")
     restricted, restore = _is_restricted(weights_only, pickle_module), restorer(map_location)

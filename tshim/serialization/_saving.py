@@ -42,7 +42,22 @@ def save(
 ) -> None:
     """Write `obj` to a path or a binary file, in a form that `load` and PyTorch read.
 
-    Tensors that share a storage still do after loading. A path keeps its old contents until the new ones are whole.
+    Tensors that share a storage still do after loading, and a view takes its whole storage with it. A path keeps its
+    old contents until the new ones are whole.
+
+    Args:
+        obj: Anything that can be pickled. For a model, prefer its `state_dict()`, which loads without running code.
+        f: A path, or a file that is open for writing bytes.
+        pickle_module: The module that pickles all but the tensors' values.
+        pickle_protocol: Its protocol.
+
+    Example:
+        >>> import tshim as torch
+        >>> import io
+        >>> file = io.BytesIO()
+        >>> torch.save({"epoch": 3, "bias": torch.ones(2)}, file)
+        >>> torch.load(io.BytesIO(file.getvalue()))
+        {'epoch': 3, 'bias': tensor([1., 1.])}
     """
     forbid_tracing("it saves a file")
     path = os.fsdecode(f) if isinstance(f, (str, os.PathLike)) else None

@@ -59,7 +59,26 @@ def checkpoint(
 ) -> Any:
     """Call `function`, keeping only its arguments for the backward pass, which calls it again.
 
-    The second run has the random state and autocast settings of the first, and always goes on to the end.
+    That trades time for memory. The second run has the autocast settings of the first, and must compute the same.
+
+    Args:
+        function: The part of the model to run.
+        *args, **kwargs: Its arguments.
+        use_reentrant: Pass False. True is the older form, which takes no keyword arguments and needs an input that
+            requires grad.
+        context_fn: Returns two context managers, for the first run and the second.
+        determinism_check: "default" or "none", as PyTorch names its checks of the second run.
+        debug: Accepted with `use_reentrant=False`. It changes no result.
+        early_stop: Has no effect: the second run always goes on to the end.
+        preserve_rng_state: Give the second run the same random numbers, as dropout needs.
+
+    Example:
+        >>> import tshim as torch
+        >>> from tshim.utils.checkpoint import checkpoint
+        >>> x = torch.tensor([3.0, 4.0], requires_grad=True)
+        >>> checkpoint(torch.square, x, use_reentrant=False).sum().backward()
+        >>> x.grad
+        tensor([6., 8.])
     """
     if determinism_check not in ("default", "none"):
         raise ValueError(f"determinism_check should be 'default' or 'none', not {determinism_check!r}")

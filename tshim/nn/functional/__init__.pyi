@@ -126,7 +126,35 @@ def conv1d(input: _Tensor, weight: _Tensor, bias: _Tensor | None = None, stride:
 @overload
 def conv1d(input: _Tensor, weight: _Tensor, bias: _Tensor | None = None, stride: Sequence[_int] | _int = ..., padding: str = 'valid', dilation: Sequence[_int] | _int = ..., groups: _int = 1) -> _Tensor: ...
 @overload
-def conv2d(input: _Tensor, weight: _Tensor, bias: _Tensor | None = None, stride: Sequence[_int] | _int = ..., padding: Sequence[_int] | _int = ..., dilation: Sequence[_int] | _int = ..., groups: _int = 1) -> _Tensor: ...
+def conv2d(input: _Tensor, weight: _Tensor, bias: _Tensor | None = None, stride: Sequence[_int] | _int = ..., padding: Sequence[_int] | _int = ..., dilation: Sequence[_int] | _int = ..., groups: _int = 1) -> _Tensor:
+    """What `nn.Conv2d` computes, with filters that the caller holds. They are not flipped.
+
+    `stride`, `padding` and `dilation` each take a (height, width) pair, or one number for both.
+
+    Formula:
+        y[n, o, i, j] = bias[o] + sum over c, a, b of
+            weight[o, c, a, b] * padded[n, c, i * stride + a * dilation, j * stride + b * dilation]
+
+    Args:
+        input: The images.
+        weight: The filters.
+        bias: An offset for each filter, or None.
+        stride: How far a filter moves between outputs.
+        padding: How many zeros are added at each edge. "valid" adds none, and "same" keeps the size, for a stride
+            of 1.
+        dilation: The distance between a filter's taps.
+        groups: Splits the channels into this many independent convolutions.
+
+    Shape:
+        input (N, C_in, H, W), weight (C_out, C_in / groups, kH, kW) -> (N, C_out, H_out, W_out)
+        H_out = (H + 2 * padding - dilation * (kH - 1) - 1) // stride + 1, and likewise W_out.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.nn.functional.conv2d(torch.arange(16.0).view(1, 1, 4, 4), torch.ones(1, 1, 3, 3))
+        tensor([[[[45., 54.],
+                  [81., 90.]]]])
+    """
 @overload
 def conv2d(input: _Tensor, weight: _Tensor, bias: _Tensor | None = None, stride: Sequence[_int] | _int = ..., padding: str = 'valid', dilation: Sequence[_int] | _int = ..., groups: _int = 1) -> _Tensor: ...
 @overload
@@ -137,23 +165,122 @@ def conv_tbc(input: _Tensor, weight: _Tensor, bias: _Tensor, pad: _int = 0) -> _
 def conv_transpose1d(input: _Tensor, weight: _Tensor, bias: _Tensor | None = None, stride: Sequence[_int] | _int = ..., padding: Sequence[_int] | _int = ..., output_padding: Sequence[_int] | _int = ..., groups: _int = 1, dilation: Sequence[_int] | _int = ...) -> _Tensor: ...
 def conv_transpose2d(input: _Tensor, weight: _Tensor, bias: _Tensor | None = None, stride: Sequence[_int] | _int = ..., padding: Sequence[_int] | _int = ..., output_padding: Sequence[_int] | _int = ..., groups: _int = 1, dilation: Sequence[_int] | _int = ...) -> _Tensor: ...
 def conv_transpose3d(input: _Tensor, weight: _Tensor, bias: _Tensor | None = None, stride: Sequence[_int] | _int = ..., padding: Sequence[_int] | _int = ..., output_padding: Sequence[_int] | _int = ..., groups: _int = 1, dilation: Sequence[_int] | _int = ...) -> _Tensor: ...
-def cosine_similarity(x1: _Tensor, x2: _Tensor, dim: _int = 1, eps: _float = 1e-08) -> _Tensor: ...
+def cosine_similarity(x1: _Tensor, x2: _Tensor, dim: _int = 1, eps: _float = 1e-08) -> _Tensor:
+    """The cosine of the angle between vectors: 1 for the same direction, and -1 for opposite ones.
+
+    Formula:
+        y = sum(x1 * x2) / (max(norm(x1), eps) * max(norm(x2), eps))
+
+    Args:
+        x1, x2: Tensors that broadcast together.
+        dim: The dimension that each vector lies along.
+        eps: The least value of each norm.
+
+    Shape:
+        The broadcast shape, without `dim`.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.nn.functional.cosine_similarity(torch.tensor([[3.0, 4.0]]), torch.tensor([[1.0, 0.0]]))
+        tensor([0.6000])
+    """
 def elu_(input: _Tensor, alpha: _complex | _Tensor = 1, scale: _complex | _Tensor = 1, input_scale: _complex | _Tensor = 1) -> _Tensor: ...
-def gelu(input: _Tensor, *, approximate: str = 'none', out: _Tensor | None = None) -> _Tensor: ...
+def gelu(input: _Tensor, *, approximate: str = 'none', out: _Tensor | None = None) -> _Tensor:
+    """A smooth rectifier: weight each element by the chance that a standard normal number is below it.
+
+    Formula:
+        y = x * (1 + erf(x / sqrt(2))) / 2
+
+    Args:
+        input: x, of a floating-point dtype.
+        approximate: "none", or "tanh" for x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x**3))) / 2.
+        out: A tensor to write the result into.
+
+    Shape:
+        Any shape, which the result keeps.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.nn.functional.gelu(torch.tensor([-1.0, 0.0, 2.0]))
+        tensor([-0.1587,  0.0000,  1.9545])
+    """
 def hardshrink(input: _Tensor, lambd: _complex | _Tensor = 0.5, *, out: _Tensor | None = None) -> _Tensor: ...
 def hardtanh_(input: _Tensor, min_val: _complex | _Tensor = -1, max_val: _complex | _Tensor = 1) -> _Tensor: ...
 def leaky_relu_(input: _Tensor, negative_slope: _complex | _Tensor = 0.01) -> _Tensor: ...
-def linear(input: _Tensor, weight: _Tensor, bias: _Tensor | None = None, *, out: _Tensor | None = None) -> _Tensor: ...
+def linear(input: _Tensor, weight: _Tensor, bias: _Tensor | None = None, *, out: _Tensor | None = None) -> _Tensor:
+    """What `nn.Linear` computes, with weights that the caller holds.
+
+    Formula:
+        y = input @ weight.T + bias
+
+    Args:
+        input: The features, in the last dimension.
+        weight: One row for each output feature.
+        bias: An offset for each output feature, or None.
+        out: A tensor to write the result into.
+
+    Shape:
+        input (..., in), weight (out, in), bias (out,) -> (..., out)
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.nn.functional.linear(torch.tensor([1.0, 2.0]), torch.tensor([[1.0, 1.0], [0.0, 10.0]]))
+        tensor([ 3., 20.])
+    """
 def logsigmoid(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 def native_channel_shuffle(input: _Tensor, groups: _int) -> _Tensor: ...
-def one_hot(input: _Tensor, num_classes: _int = -1) -> _Tensor: ...
+def one_hot(input: _Tensor, num_classes: _int = -1) -> _Tensor:
+    """Turn each class index into a row of zeros with a single 1. The result is int64.
+
+    Formula:
+        y[..., c] = 1 if input[...] == c, and otherwise 0
+
+    Args:
+        input: int64 indices, none negative.
+        num_classes: The length of a row. -1 means one more than the largest index.
+
+    Shape:
+        (...) -> (..., num_classes)
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.nn.functional.one_hot(torch.tensor([2, 0]), num_classes=3)
+        tensor([[0, 0, 1],
+                [1, 0, 0]])
+    """
 def pairwise_distance(x1: _Tensor, x2: _Tensor, p: _float = 2.0, eps: _float = 1e-06, keepdim: _bool = False) -> _Tensor: ...
 def pdist(input: _Tensor, p: _float = 2.0) -> _Tensor: ...
 def pixel_shuffle(input: _Tensor, upscale_factor: _int) -> _Tensor: ...
 def pixel_unshuffle(input: _Tensor, downscale_factor: _int) -> _Tensor: ...
 def prelu(input: _Tensor, weight: _Tensor) -> _Tensor: ...
-def relu_(input: _Tensor) -> _Tensor: ...
-def scaled_dot_product_attention(query: _Tensor, key: _Tensor, value: _Tensor, attn_mask: _Tensor | None = None, dropout_p: _float = 0.0, is_causal: _bool = False, *, scale: _float | None = None, enable_gqa: _bool = False, out: _Tensor | None = None) -> _Tensor: ...
+def relu_(input: _Tensor) -> _Tensor:
+    """`relu` in place: it writes the result into the tensor, and returns that tensor."""
+def scaled_dot_product_attention(query: _Tensor, key: _Tensor, value: _Tensor, attn_mask: _Tensor | None = None, dropout_p: _float = 0.0, is_causal: _bool = False, *, scale: _float | None = None, enable_gqa: _bool = False, out: _Tensor | None = None) -> _Tensor:
+    """For each query, a mean of the values, weighted by how well their keys match it.
+
+    Formula:
+        y = dropout(softmax(query @ key.mT * scale + mask)) @ value
+
+    Args:
+        query, key, value: Already projected, and split into heads.
+        attn_mask: Booleans, where True allows attention, or floats to add to the scores.
+        dropout_p: The probability of dropping a weight. It always applies, so pass 0 in evaluation.
+        is_causal: Let query i see only keys 0 to i.
+        scale: None means 1 / sqrt(E).
+        enable_gqa: Allow fewer heads of keys and values, each shared by a group of query heads.
+        out: A tensor to write the result into.
+
+    Shape:
+        query (N, heads, L, E), key (N, heads, S, E), value (N, heads, S, V) -> (N, heads, L, V)
+        attn_mask broadcasts to (N, heads, L, S). The leading dimensions may be left out.
+
+    Example:
+        >>> import tshim as torch
+        >>> same, value = torch.ones(1, 2, 4), torch.tensor([[[10.0], [20.0]]])
+        >>> torch.nn.functional.scaled_dot_product_attention(same, same, value, is_causal=True)
+        tensor([[[10.],
+                 [15.]]])
+    """
 def selu_(input: _Tensor) -> _Tensor: ...
 def softplus(input: _Tensor, beta: _complex | _Tensor = 1, threshold: _complex | _Tensor = 20, *, out: _Tensor | None = None) -> _Tensor: ...
 def softshrink(input: _Tensor, lambd: _complex | _Tensor = 0.5, *, out: _Tensor | None = None) -> _Tensor: ...

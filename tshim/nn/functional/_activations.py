@@ -13,7 +13,23 @@ softshrink = aten.softshrink
 
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
-    """`max(x, 0)`."""
+    """The rectifier: replace negative elements with zero. Its gradient at zero is zero.
+
+    Formula:
+        y = max(x, 0)
+
+    Args:
+        input: x.
+        inplace: Overwrite the input, and return it.
+
+    Shape:
+        Any shape, which the result keeps.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.nn.functional.relu(torch.tensor([-1.0, 0.0, 2.0]))
+        tensor([0., 0., 2.])
+    """
     return aten.relu_(input) if inplace else aten.relu(input)
 
 

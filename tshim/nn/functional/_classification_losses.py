@@ -20,7 +20,29 @@ def nll_loss(
     reduce: bool | None = None,
     reduction: str = "mean",
 ) -> Tensor:
-    """Minus the log-probability that (N, C, ...) `input` gives each target class."""
+    """Minus the log-probability of the right class.
+
+    Formula:
+        loss[n] = -weight[target[n]] * input[n, target[n]]
+
+    Args:
+        input: Log-probabilities, as `log_softmax` gives.
+        target: The right classes.
+        weight: A factor for each class, of shape (C,). The mean over class indices is then divided by the targets'
+            total weight.
+        size_average, reduce: Deprecated ways to choose `reduction`. If given, they override it.
+        ignore_index: A target that adds nothing to the loss, and is not counted in the mean.
+        reduction: "mean" or "sum" gives one number, and "none" gives each loss.
+
+    Shape:
+        input: (N, C), (C,) for one sample, or (N, C, ...) for a loss at each position.
+        target: int64 indices in [0, C), shaped like the input without C.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.nn.functional.nll_loss(torch.tensor([[-0.1, -2.4], [-0.5, -0.9]]), torch.tensor([0, 1]))
+        tensor(0.5000)
+    """
     without_gradient("nll_loss_forward", "weight", weight)
     return aten.nll_loss_nd(input, target, weight, reduction_number(size_average, reduce, reduction), ignore_index)
 
@@ -35,7 +57,32 @@ def cross_entropy(
     reduction: str = "mean",
     label_smoothing: float = 0.0,
 ) -> Tensor:
-    """The cross entropy of (N, C, ...) logits against class indices, or against probabilities of the same shape."""
+    """The loss for choosing one of C classes: `log_softmax` and `nll_loss` in one.
+
+    Formula:
+        loss = -log(softmax(input)[target]), or -sum(target * log(softmax(input))) for probabilities
+
+    Args:
+        input: Raw scores, not probabilities.
+        target: The right classes.
+        weight: A factor for each class, of shape (C,). The mean over class indices is then divided by the targets'
+            total weight.
+        size_average, reduce: Deprecated ways to choose `reduction`. If given, they override it.
+        ignore_index: A target that adds nothing to the loss, and is not counted in the mean.
+        reduction: "mean" or "sum" gives one number, and "none" gives each loss.
+        label_smoothing: The share of the target that is spread evenly over all C classes.
+
+    Shape:
+        input: (N, C), (C,) for one sample, or (N, C, ...) for a loss at each position.
+        target: int64 indices in [0, C), shaped like the input without C.
+        Or target holds probabilities, and has the input's shape.
+
+    Example:
+        >>> import tshim as torch
+        >>> logits = torch.tensor([[2.0, 0.0, 0.0], [0.0, 0.0, 0.0]])
+        >>> torch.nn.functional.cross_entropy(logits, torch.tensor([0, 2]), reduction="none")
+        tensor([0.2395, 1.0986])
+    """
     if weight is not None and input.shape != target.shape:
         without_gradient("nll_loss_forward", "weight", weight)
     number = reduction_number(size_average, reduce, reduction)
@@ -134,7 +181,28 @@ def binary_cross_entropy_with_logits(
     reduction: str = "mean",
     pos_weight: Tensor | None = None,
 ) -> Tensor:
-    """The binary cross entropy of `sigmoid(input)`, which stays accurate for large logits."""
+    """The loss for yes-or-no labels. It stays accurate for scores whose sigmoid would round to 0 or 1.
+
+    Formula:
+        loss = -weight * (pos_weight * target * log(sigmoid(input)) + (1 - target) * log(1 - sigmoid(input)))
+
+    Args:
+        input: Raw scores, not probabilities.
+        target: Floats from 0 to 1.
+        weight: A factor for each loss, broadcast against them.
+        size_average, reduce: Deprecated ways to choose `reduction`. If given, they override it.
+        reduction: "mean" or "sum" gives one number, and "none" gives each loss.
+        pos_weight: A factor for the positive term, usually one for each class. Above 1 it favours recall.
+
+    Shape:
+        input and target have one shape. The result is a scalar, or has that shape with reduction="none".
+
+    Example:
+        >>> import tshim as torch
+        >>> scores, labels = torch.tensor([2.0, 0.0]), torch.tensor([1.0, 0.0])
+        >>> torch.nn.functional.binary_cross_entropy_with_logits(scores, labels, reduction="none")
+        tensor([0.1269, 0.6931])
+    """
     number = reduction_number(size_average, reduce, reduction)
     _check_same_size(input, target)
     without_gradient("binary_cross_entropy_with_logits", "weight", weight)

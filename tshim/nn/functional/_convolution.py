@@ -9,9 +9,26 @@ Sizes = int | Sequence[int]
 
 
 def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Tensor:
-    """Widen or crop trailing dimensions. `pad` holds (before, after) for each, starting with the last dimension.
+    """Widen or crop the trailing dimensions of a tensor.
 
-    The modes are "constant", "reflect", "replicate" and "circular".
+    Args:
+        input: The tensor.
+        pad: Amounts (before, after) for each dimension, starting with the last: (left, right, top, bottom) for an
+            image. A negative amount crops.
+        mode: "constant", or "reflect" (mirror, without repeating the edge), "replicate" (repeat the edge) or "circular"
+            (wrap around). Those three pad up to three dimensions, and need one or two more in front.
+        value: What "constant" fills with. None means 0.
+
+    Shape:
+        Each padded size grows by before + after.
+
+    Example:
+        >>> import tshim as torch
+        >>> x = torch.tensor([[1.0, 2.0, 3.0]])
+        >>> torch.nn.functional.pad(x, (2, 1))
+        tensor([[0., 0., 1., 2., 3., 0.]])
+        >>> torch.nn.functional.pad(x, (2, 1), mode="reflect")
+        tensor([[3., 2., 1., 2., 3., 2.]])
     """
     return aten.pad(input, pad, mode, value)
 

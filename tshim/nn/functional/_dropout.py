@@ -21,7 +21,25 @@ def _drop_channels(input: Tensor, p: float, training: bool, inplace: bool, batch
 
 
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
-    """In training, zero each element with probability `p`, and divide the others by `1 - p`."""
+    """Zero elements at random and enlarge the others, so that the expected value is unchanged.
+
+    Formula:
+        y = 0 with probability p, and otherwise x / (1 - p)
+
+    Args:
+        input: x.
+        p: The probability that an element is dropped.
+        training: If False, return the input. In a module pass `self.training`, or it drops after `eval()` too.
+        inplace: Overwrite the input, and return it.
+
+    Shape:
+        Any shape, which the result keeps.
+
+    Example:
+        >>> import tshim as torch
+        >>> set(torch.nn.functional.dropout(torch.ones(100), p=0.5).tolist()) == {0.0, 2.0}
+        True
+    """
     return _drop("dropout", input, p, training, inplace)
 
 

@@ -58,7 +58,25 @@ def layer_norm(
     bias: Tensor | None = None,
     eps: float = 1e-05,
 ) -> Tensor:
-    """Give the last dimensions, which have the sizes `normalized_shape`, a mean of 0 and a variance of 1."""
+    """Give the trailing dimensions of each sample zero mean and unit variance, then scale and shift each element.
+
+    Formula:
+        y = (x - mean) / sqrt(var + eps) * weight + bias, with the biased variance
+
+    Args:
+        input: x.
+        normalized_shape: The sizes of the dimensions to normalise together, as a sequence.
+        weight, bias: Tensors of that shape, or None.
+        eps: Keeps the divisor above zero.
+
+    Shape:
+        (..., *normalized_shape), which the result keeps.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.nn.functional.layer_norm(torch.tensor([[1.0, 2.0, 3.0]]), (3,))
+        tensor([[-1.2247,  0.0000,  1.2247]])
+    """
     return aten.layer_norm(input, normalized_shape, weight, bias, eps)
 
 
@@ -89,6 +107,25 @@ def local_response_norm(input: Tensor, size: int, alpha: float = 0.0001, beta: f
 
 
 def normalize(input: Tensor, p: float = 2.0, dim: int = 1, eps: float = 1e-12, out: Tensor | None = None) -> Tensor:
-    """Scale the vectors along `dim` to a `p`-norm of 1. A norm below `eps` counts as `eps`."""
+    """Scale the vectors along a dimension to length 1. It subtracts no mean.
+
+    Formula:
+        y = x / max(norm(x, p), eps)
+
+    Args:
+        input: x.
+        p: The order of the norm.
+        dim: The dimension that each vector lies along.
+        eps: The least divisor, so that a vector of zeros stays zero.
+        out: A tensor to write the result into.
+
+    Shape:
+        Any shape, which the result keeps.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.nn.functional.normalize(torch.tensor([[3.0, 4.0]]))
+        tensor([[0.6000, 0.8000]])
+    """
     lengths = input.norm(p, dim, True).clamp_min(eps)
     return input / lengths if out is None else aten.div(input, lengths, out=out)

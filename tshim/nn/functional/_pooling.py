@@ -47,7 +47,32 @@ def _max_pool(rank: int) -> tuple[Pool, Pool]:
         ceil_mode: bool = False,
         return_indices: bool = False,
     ) -> Any:
-        """The largest value in each window, and with `return_indices` its flat position. `stride` is the kernel's."""
+        """Shrink each channel to the largest value in each window, over the last one, two or three dimensions.
+
+        Sizes take a number for each of those dimensions, or one for all.
+
+        Formula:
+            y[i, j] = max over a, b of padded[i * stride + a * dilation, j * stride + b * dilation], for images
+
+        Args:
+            input: Signals, images or volumes.
+            kernel_size: The window's size.
+            stride: How far the window moves. By default its own size, so that windows do not overlap.
+            padding: How much -inf is added at each edge, at most half the window.
+            dilation: The distance between a window's elements.
+            ceil_mode: Round the output's size up, which keeps a last window that overhangs the edge.
+            return_indices: Also return each maximum's position in its flattened channel.
+
+        Shape:
+            (N, C, *sizes), where N may be left out.
+            Each size becomes (size + 2 * padding - dilation * (kernel_size - 1) - 1) // stride + 1.
+
+        Example:
+            >>> import tshim as torch
+            >>> torch.nn.functional.max_pool2d(torch.arange(16.0).view(1, 4, 4), 2)
+            tensor([[[ 5.,  7.],
+                     [13., 15.]]])
+        """
         pool = indexed if return_indices else plain
         return pool(input, kernel_size, () if stride is None else stride, padding, dilation, ceil_mode)
 

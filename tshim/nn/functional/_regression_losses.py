@@ -36,7 +36,26 @@ def mse_loss(
     reduction: str = "mean",
     weight: Tensor | None = None,
 ) -> Tensor:
-    """The squared error."""
+    """The squared error, by default averaged over every element.
+
+    Formula:
+        loss = weight * (input - target) ** 2
+
+    Args:
+        input: The predictions.
+        target: The true values.
+        size_average, reduce: Deprecated ways to choose `reduction`. If given, they override it.
+        reduction: "mean" or "sum" gives one number, and "none" gives each loss.
+        weight: A factor for each element, of the input's shape. The mean is then divided by its sum.
+
+    Shape:
+        input and target have one shape. The result is a scalar, or has that shape with reduction="none".
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.nn.functional.mse_loss(torch.tensor([0.5, 3.0]), torch.zeros(2))
+        tensor(4.6250)
+    """
     return _compare(aten.mse_loss, input, target, weight, chosen_reduction(size_average, reduce, reduction))
 
 

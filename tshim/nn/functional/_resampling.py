@@ -47,8 +47,27 @@ def interpolate(
 ) -> Tensor:
     """Resize the dimensions after batch and channels, to `size` or by `scale_factor`.
 
-    The modes are "nearest", "nearest-exact" and "area" for any rank, "linear" for signals, "bilinear", "bicubic" and
-    "lanczos" for images, and "trilinear" for volumes. With `recompute_scale_factor`, the factor only sets the size.
+    Args:
+        input: Signals, images or volumes.
+        size: The output's spatial sizes. Give this or `scale_factor`.
+        scale_factor: What the spatial sizes are multiplied by, before rounding down.
+        mode: "nearest", "nearest-exact" or "area" for any rank, "linear" for signals, "bilinear", "bicubic" or
+            "lanczos" for images, and "trilinear" for volumes.
+        align_corners: For the linear and cubic modes. If True, the centres of the corner pixels of input and output
+            coincide, and otherwise their outer edges do.
+        recompute_scale_factor: If True, the factor only sets the size, and the sampling positions follow from that
+            size.
+        antialias: When shrinking an image, widen the filter so that every pixel counts. For "bilinear" and "bicubic",
+            and required by "lanczos".
+
+    Shape:
+        (N, C, *spatial) -> (N, C, *size), with one to three spatial dimensions.
+
+    Example:
+        >>> import tshim as torch
+        >>> x = torch.tensor([[[0.0, 3.0]]])
+        >>> torch.nn.functional.interpolate(x, size=4, mode="linear", align_corners=True)
+        tensor([[[0., 1., 2., 3.]]])
     """
     rank = input.ndim - 2
     if mode in _BLOCKY and align_corners is not None:

@@ -11,7 +11,41 @@ from tshim.nn.modules.module import Module
 
 
 class MultiheadAttention(Module):
-    """Projects queries, keys and values, attends in several heads, and projects the result."""
+    """Projects queries, keys and values, attends in several heads, and projects the joined result.
+
+    `attention(query, key, value, key_padding_mask=None, need_weights=True, attn_mask=None)` returns the output and the
+    weights, averaged over the heads. In a boolean mask True means "do not attend", the opposite of
+    `scaled_dot_product_attention`. A float mask is added to the scores.
+
+    Formula:
+        head = softmax(Q @ K.T / sqrt(E / num_heads) + mask) @ V, for that head's part of the projections Q, K, V
+        output = out_proj(the heads side by side)
+
+    Args:
+        embed_dim: E, the features of the queries and the output.
+        num_heads: How many heads share those features. It must divide E.
+        dropout: The probability of dropping an attention weight, in training.
+        bias: Whether the projections learn an offset.
+        add_bias_kv: Append one learned key and value to every sequence.
+        add_zero_attn: Append one key and value of zeros.
+        kdim, vdim: The features of the keys and the values, if not E.
+        batch_first: Query, key, value and output have N first.
+        device: Where the parameters are made. None means the default device.
+        dtype: The parameters' dtype. None means the default dtype.
+
+    Shape:
+        query: (L, N, E). key: (S, N, kdim). value: (S, N, vdim). N may be left out.
+        key_padding_mask: (N, S). attn_mask: (L, S) or (N * num_heads, L, S).
+        output: (L, N, E). weights: (N, L, S).
+
+    Example:
+        >>> import tshim as torch
+        >>> attention = torch.nn.MultiheadAttention(4, num_heads=2, batch_first=True)
+        >>> x = torch.ones(2, 3, 4)
+        >>> output, weights = attention(x, x, x)
+        >>> output.shape, weights.shape
+        (torch.Size([2, 3, 4]), torch.Size([2, 3, 3]))
+    """
 
     _added_later = {"_qkv_same_embed_dim": True, "batch_first": False} | {f"{x}_proj_weight": None for x in "qkv"}
 

@@ -78,7 +78,36 @@ def _attend(attention: Module, x: Tensor, to: Tensor, mask: Any, padding: Any, i
 
 
 class TransformerEncoderLayer(_Layer):
-    """Self-attention, then a feed-forward network."""
+    """One block of a transformer's encoder: self-attention, then a feed-forward network, each with a residual sum.
+
+    Call it as `layer(src, src_mask=None, src_key_padding_mask=None)`. True in a mask hides that position.
+
+    Formula:
+        x = norm1(x + attention(x))
+        x = norm2(x + linear2(activation(linear1(x))))
+
+    Args:
+        d_model: E, the features of each position.
+        nhead: The number of attention heads, which must divide E.
+        dim_feedforward: The width inside the feed-forward network.
+        dropout: The probability of each dropout in a layer.
+        activation: "relu", "gelu" or a function, for the feed-forward network.
+        layer_norm_eps: The `eps` of the layer norms.
+        batch_first: Tensors are (N, length, E), not (length, N, E).
+        norm_first: Normalise before attention and the feed-forward network, not after the residual sums.
+        bias: Whether linear layers and norms learn an offset.
+        device: Where the parameters are made. None means the default device.
+        dtype: The parameters' dtype. None means the default dtype.
+
+    Shape:
+        src: (S, N, E), which the result keeps. src_mask: (S, S). src_key_padding_mask: (N, S).
+
+    Example:
+        >>> import tshim as torch
+        >>> layer = torch.nn.TransformerEncoderLayer(4, nhead=2, dim_feedforward=4, batch_first=True)
+        >>> layer(torch.ones(2, 3, 4)).shape
+        torch.Size([2, 3, 4])
+    """
 
     _attentions = ("self_attn",)
 

@@ -35,14 +35,44 @@ class _AlongDim(Module):
 
 
 class ReLU(_MaybeInPlace):
-    """max(x, 0)."""
+    """The rectifier: replaces negative elements with zero. Its gradient at zero is zero.
+
+    Formula:
+        y = max(x, 0)
+
+    Args:
+        inplace: Overwrite the input, and return it.
+
+    Shape:
+        Any shape, which the result keeps.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.nn.ReLU()(torch.tensor([-1.0, 0.0, 2.0]))
+        tensor([0., 0., 2.])
+    """
 
     def forward(self, input: Tensor) -> Tensor:
         return F.relu(input, inplace=self.inplace)
 
 
 class SiLU(_MaybeInPlace):
-    """x · sigmoid(x)."""
+    """A smooth rectifier, also called swish: weights each element by its own sigmoid.
+
+    Formula:
+        y = x / (1 + exp(-x))
+
+    Args:
+        inplace: Overwrite the input, and return it.
+
+    Shape:
+        Any shape, which the result keeps.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.nn.SiLU()(torch.tensor([-1.0, 0.0, 2.0]))
+        tensor([-0.2689,  0.0000,  1.7616])
+    """
 
     def forward(self, input: Tensor) -> Tensor:
         return F.silu(input, inplace=self.inplace)
@@ -94,7 +124,23 @@ class Threshold(Module):
 
 
 class LeakyReLU(Module):
-    """x where positive, else negative_slope · x."""
+    """A rectifier that shrinks negative elements, so that they still pass a gradient.
+
+    Formula:
+        y = x if x > 0, and otherwise negative_slope * x
+
+    Args:
+        negative_slope: The factor for negative elements.
+        inplace: Overwrite the input, and return it.
+
+    Shape:
+        Any shape, which the result keeps.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.nn.LeakyReLU(0.1)(torch.tensor([-1.0, 0.0, 2.0]))
+        tensor([-0.1000,  0.0000,  2.0000])
+    """
 
     def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None:
         super().__init__()
@@ -182,7 +228,22 @@ class ReLU6(Hardtanh):
 
 
 class GELU(Module):
-    """x · Φ(x), exactly or by the tanh approximation."""
+    """A smooth rectifier: weights each element by the chance that a standard normal number is below it.
+
+    Formula:
+        y = x * (1 + erf(x / sqrt(2))) / 2
+
+    Args:
+        approximate: "none", or "tanh" for x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x**3))) / 2.
+
+    Shape:
+        Any shape, which the result keeps.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.nn.GELU()(torch.tensor([-1.0, 0.0, 2.0]))
+        tensor([-0.1587,  0.0000,  1.9545])
+    """
 
     def __init__(self, approximate: str = "none") -> None:
         super().__init__()
@@ -265,14 +326,40 @@ class PReLU(Module):
 
 
 class Sigmoid(Module):
-    """1 / (1 + e⁻ˣ)."""
+    """Squeezes each element into the range from 0 to 1, which turns a logit into a probability.
+
+    Do not put it before `BCEWithLogitsLoss`, which includes it.
+
+    Formula:
+        y = 1 / (1 + exp(-x))
+
+    Shape:
+        Any shape, which the result keeps.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.nn.Sigmoid()(torch.tensor([-1.0, 0.0, 2.0]))
+        tensor([0.2689, 0.5000, 0.8808])
+    """
 
     def forward(self, input: Tensor) -> Tensor:
         return tshim.sigmoid(input)
 
 
 class Tanh(Module):
-    """The hyperbolic tangent."""
+    """The hyperbolic tangent, which squeezes each element into the range from -1 to 1.
+
+    Formula:
+        y = (exp(x) - exp(-x)) / (exp(x) + exp(-x))
+
+    Shape:
+        Any shape, which the result keeps.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.nn.Tanh()(torch.tensor([-1.0, 0.0, 2.0]))
+        tensor([-0.7616,  0.0000,  0.9640])
+    """
 
     def forward(self, input: Tensor) -> Tensor:
         return tshim.tanh(input)
@@ -300,7 +387,24 @@ class Tanhshrink(Module):
 
 
 class Softmax(_AlongDim):
-    """eˣ, normalised to sum to one along a dimension."""
+    """Turns scores into probabilities that sum to 1 along a dimension.
+
+    Do not put it before `CrossEntropyLoss`, which includes it.
+
+    Formula:
+        y[i] = exp(x[i]) / sum over j of exp(x[j])
+
+    Args:
+        dim: The dimension that i and j run along. Leaving it out is deprecated.
+
+    Shape:
+        Any shape, which the result keeps.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.nn.Softmax(dim=-1)(torch.tensor([-1.0, 0.0, 2.0]))
+        tensor([0.0420, 0.1142, 0.8438])
+    """
 
     def forward(self, input: Tensor) -> Tensor:
         return F.softmax(input, self.dim)

@@ -123,13 +123,72 @@ class _LazyNormBase(LazyModuleMixin, _NormBase):
 
 
 class BatchNorm1d(_BatchNorm):
-    """Normalises each channel of (N, C) or (N, C, L) over all other dimensions."""
+    """Standardises each feature over the batch, and over the length if there is one.
+
+    Training uses the batch's mean and biased variance, and updates `running_mean` and `running_var`, the latter with
+    the unbiased variance. After `eval()` the running statistics are used.
+
+    Formula:
+        y = (x - mean) / sqrt(var + eps) * weight + bias
+        running = (1 - momentum) * running + momentum * (the batch's statistic)
+
+    Args:
+        num_features: C, the number of channels.
+        eps: Keeps the divisor above zero.
+        momentum: The share of each batch in the running statistics. None gives every batch the same share.
+        affine: Whether to learn `weight` and `bias`, which start at 1 and 0.
+        track_running_stats: If False, no statistics are kept, and evaluation uses those of its batch.
+        device: Where the parameters are made. None means the default device.
+        dtype: The parameters' dtype. None means the default dtype.
+        bias: False leaves out the learned shift.
+
+    Shape:
+        (N, C) or (N, C, L), which the result keeps. Training needs more than one value for each channel.
+
+    Example:
+        >>> import tshim as torch
+        >>> norm = torch.nn.BatchNorm1d(2)
+        >>> norm(torch.tensor([[0.0, 10.0], [4.0, 30.0]])).detach()
+        tensor([[-1.0000, -1.0000],
+                [ 1.0000,  1.0000]])
+        >>> norm.running_mean
+        tensor([0.2000, 2.0000])
+    """
 
     _input_dims = (2, 3)
 
 
 class BatchNorm2d(_BatchNorm):
-    """Normalises each channel of (N, C, H, W) over all other dimensions."""
+    """Standardises each channel of a batch of images, over the batch, the height and the width.
+
+    Training uses the batch's mean and biased variance, and updates `running_mean` and `running_var`, the latter with
+    the unbiased variance. After `eval()` the running statistics are used.
+
+    Formula:
+        y = (x - mean) / sqrt(var + eps) * weight + bias
+        running = (1 - momentum) * running + momentum * (the batch's statistic)
+
+    Args:
+        num_features: C, the number of channels.
+        eps: Keeps the divisor above zero.
+        momentum: The share of each batch in the running statistics. None gives every batch the same share.
+        affine: Whether to learn `weight` and `bias`, which start at 1 and 0.
+        track_running_stats: If False, no statistics are kept, and evaluation uses those of its batch.
+        device: Where the parameters are made. None means the default device.
+        dtype: The parameters' dtype. None means the default dtype.
+        bias: False leaves out the learned shift.
+
+    Shape:
+        (N, C, H, W), which the result keeps.
+
+    Example:
+        >>> import tshim as torch
+        >>> norm = torch.nn.BatchNorm2d(1)
+        >>> norm(torch.tensor([[[[0.0, 4.0]]]])).detach()
+        tensor([[[[-1.0000,  1.0000]]]])
+        >>> norm.running_mean
+        tensor([0.2000])
+    """
 
     _input_dims = (4,)
 

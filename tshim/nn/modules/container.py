@@ -67,7 +67,21 @@ class _ModuleSequence(Module):
 
 
 class Sequential(_ModuleSequence):
-    """Feeds each module's output to the next. Takes the modules, or one OrderedDict that names them."""
+    """Feeds each module's output to the next.
+
+    It can be indexed, sliced and appended to like a list.
+
+    Args:
+        *args: The modules in order, or one OrderedDict that names them.
+
+    Example:
+        >>> import tshim as torch
+        >>> model = torch.nn.Sequential(torch.nn.Linear(3, 4), torch.nn.ReLU())
+        >>> model(torch.ones(2, 3)).shape
+        torch.Size([2, 4])
+        >>> model[1]
+        ReLU()
+    """
 
     def __init__(self, *args: Any) -> None:
         super().__init__()
@@ -130,7 +144,19 @@ def _as_repeats(other: object) -> int:
 
 
 class ModuleList(_ModuleSequence):
-    """A list whose modules are registered as children."""
+    """A list whose modules are registered as children, so that they are trained, moved and saved.
+
+    It has no `forward`: the module that owns it decides how they are called.
+
+    Args:
+        modules: The modules to start with.
+
+    Example:
+        >>> import tshim as torch
+        >>> blocks = torch.nn.ModuleList(torch.nn.Linear(3, 3) for _ in range(2))
+        >>> list(blocks.state_dict())
+        ['0.weight', '0.bias', '1.weight', '1.bias']
+    """
 
     def __init__(self, modules: Iterable[Module] | None = None) -> None:
         super().__init__()
@@ -175,7 +201,19 @@ class ModuleList(_ModuleSequence):
 
 
 class ModuleDict(Module):
-    """A dict, in insertion order, whose modules are registered as children."""
+    """A dict, in insertion order, whose modules are registered as children.
+
+    It has no `forward`. Its keys are strings without dots, since they become part of the parameters' names.
+
+    Args:
+        modules: A mapping from names to modules, or such pairs.
+
+    Example:
+        >>> import tshim as torch
+        >>> heads = torch.nn.ModuleDict({"colour": torch.nn.Linear(3, 4)})
+        >>> list(heads.state_dict())
+        ['colour.weight', 'colour.bias']
+    """
 
     def __init__(self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]] | None = None) -> None:
         super().__init__()

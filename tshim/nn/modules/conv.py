@@ -111,13 +111,75 @@ class _LazyConvTranspose(_LazyConvXdMixin):
 
 
 class Conv1d(_Conv):
-    """Cross-correlation over (N, C, L)."""
+    """Slides learned filters along a sequence. The filters are not flipped, so this is a cross-correlation.
+
+    Formula:
+        y[n, o, i] = bias[o] + sum over c, k of weight[o, c, k] * padded[n, c, i * stride + k * dilation]
+
+    Args:
+        in_channels: C_in, the channels that come in.
+        out_channels: C_out, the number of filters.
+        kernel_size: The extent of a filter.
+        stride: How far a filter moves between outputs.
+        padding: How much is added at both ends of each spatial dimension. "valid" adds none, and "same" keeps the size,
+            for a stride of 1.
+        dilation: The distance between a filter's taps.
+        groups: Splits the channels into this many independent convolutions. It must divide both C_in and C_out.
+        bias: Whether to learn an offset for each output channel.
+        padding_mode: What fills the padding: "zeros", "reflect", "replicate" or "circular".
+        device: Where the parameters are made. None means the default device.
+        dtype: The parameters' dtype. None means the default dtype.
+
+    Shape:
+        (N, C_in, L) -> (N, C_out, L_out). N may be left out.
+        L_out = (L + 2 * padding - dilation * (kernel_size - 1) - 1) // stride + 1
+        weight is (C_out, C_in / groups, kernel_size).
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.nn.Conv1d(2, 4, kernel_size=3, stride=2)(torch.ones(1, 2, 9)).shape
+        torch.Size([1, 4, 4])
+    """
 
     _dims = 1
 
 
 class Conv2d(_Conv):
-    """Cross-correlation over (N, C, H, W)."""
+    """Slides learned filters over an image. The filters are not flipped, so this is a cross-correlation.
+
+    `kernel_size`, `stride`, `padding` and `dilation` each take a (height, width) pair, or one number for both.
+
+    Formula:
+        y[n, o, i, j] = bias[o] + sum over c, a, b of
+            weight[o, c, a, b] * padded[n, c, i * stride + a * dilation, j * stride + b * dilation]
+
+    Args:
+        in_channels: C_in, the channels that come in.
+        out_channels: C_out, the number of filters.
+        kernel_size: The extent of a filter.
+        stride: How far a filter moves between outputs.
+        padding: How much is added at both ends of each spatial dimension. "valid" adds none, and "same" keeps the size,
+            for a stride of 1.
+        dilation: The distance between a filter's taps.
+        groups: Splits the channels into this many independent convolutions. It must divide both C_in and C_out.
+        bias: Whether to learn an offset for each output channel.
+        padding_mode: What fills the padding: "zeros", "reflect", "replicate" or "circular".
+        device: Where the parameters are made. None means the default device.
+        dtype: The parameters' dtype. None means the default dtype.
+
+    Shape:
+        (N, C_in, H, W) -> (N, C_out, H_out, W_out). N may be left out.
+        H_out = (H + 2 * padding - dilation * (kernel_size - 1) - 1) // stride + 1, and likewise W_out.
+        weight is (C_out, C_in / groups, *kernel_size).
+
+    Example:
+        >>> import tshim as torch
+        >>> conv = torch.nn.Conv2d(1, 2, kernel_size=3, padding=1)
+        >>> conv(torch.ones(1, 1, 4, 4)).shape
+        torch.Size([1, 2, 4, 4])
+        >>> conv.weight.shape
+        torch.Size([2, 1, 3, 3])
+    """
 
     _dims = 2
 
@@ -135,7 +197,38 @@ class ConvTranspose1d(_ConvTranspose):
 
 
 class ConvTranspose2d(_ConvTranspose):
-    """The adjoint of a convolution over (N, C, H, W)."""
+    """A learned enlargement of an image: the adjoint of `Conv2d`, which restores its input's shape but not its values.
+
+    Each input pixel adds a scaled copy of the filter to the output. Sizes take a (height, width) pair, or one number.
+
+    Formula:
+        y[n, o, i * stride + a * dilation - padding, j * stride + b * dilation - padding]
+            += x[n, c, i, j] * weight[c, o, a, b], starting from bias[o]
+
+    Args:
+        in_channels: C_in, the channels that come in.
+        out_channels: C_out, the channels that go out.
+        kernel_size: The extent of a filter.
+        stride: How far apart the copies are placed, and so the factor of enlargement.
+        padding: How much is cut from each edge of the output.
+        output_padding: Extra rows and columns at the far edges, to choose among the sizes that a strided `Conv2d` maps
+            to one.
+        groups: Splits the channels into this many independent convolutions.
+        bias: Whether to learn an offset for each output channel.
+        dilation: The distance between a filter's taps.
+        padding_mode: Must be "zeros".
+        device: Where the parameters are made. None means the default device.
+        dtype: The parameters' dtype. None means the default dtype.
+
+    Shape:
+        (N, C_in, H, W) -> (N, C_out, H_out, W_out). N may be left out.
+        H_out = (H - 1) * stride - 2 * padding + dilation * (kernel_size - 1) + output_padding + 1
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.nn.ConvTranspose2d(1, 2, kernel_size=2, stride=2)(torch.ones(1, 1, 4, 4)).shape
+        torch.Size([1, 2, 8, 8])
+    """
 
     _dims = 2
 

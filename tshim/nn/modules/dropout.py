@@ -17,7 +17,28 @@ class _DropoutNd(Module):
 
 
 class Dropout(_DropoutNd):
-    """Zeroes each element with probability p, and scales the rest by 1 / (1 - p)."""
+    """In training, zeroes elements at random and enlarges the others, so that the expected value is unchanged.
+
+    Each call draws a new mask. After `eval()` it returns its input.
+
+    Formula:
+        y = 0 with probability p, and otherwise x / (1 - p)
+
+    Args:
+        p: The probability that an element is dropped.
+        inplace: Overwrite the input, and return it.
+
+    Shape:
+        Any shape, which the result keeps.
+
+    Example:
+        >>> import tshim as torch
+        >>> drop = torch.nn.Dropout(0.5)
+        >>> set(drop(torch.ones(100)).tolist()) == {0.0, 2.0}
+        True
+        >>> drop.eval()(torch.ones(3))
+        tensor([1., 1., 1.])
+    """
 
     def forward(self, input: Tensor) -> Tensor:
         return F.dropout(input, self.p, self.training, self.inplace)

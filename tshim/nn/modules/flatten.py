@@ -8,7 +8,19 @@ from tshim.nn.modules.module import Module
 
 
 class Flatten(Module):
-    """Merges a range of dimensions, by default all but the batch."""
+    """Merges a range of dimensions, by default all but the batch. `torch.flatten` merges the batch too.
+
+    Args:
+        start_dim, end_dim: The first and the last dimension to merge.
+
+    Shape:
+        With the defaults, (N, a, b, ...) -> (N, a * b * ...)
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.nn.Flatten()(torch.ones(2, 3, 4)).shape
+        torch.Size([2, 12])
+    """
 
     def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
         super().__init__()

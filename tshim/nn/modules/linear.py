@@ -25,7 +25,32 @@ class Identity(Module):
 
 
 class Linear(Module):
-    """y = x Wᵀ + b."""
+    """A fully connected layer: each output feature is a learned weighted sum of the input features, plus an offset.
+
+    `weight` and `bias` start uniform within ±1 / sqrt(in_features).
+
+    Formula:
+        y = x @ weight.T + bias
+
+    Args:
+        in_features: The size of the input's last dimension.
+        out_features: The size of the output's last dimension.
+        bias: Whether to learn the offset. If False, the attribute is None.
+        device: Where the parameters are made. None means the default device.
+        dtype: The parameters' dtype. None means the default dtype.
+
+    Shape:
+        (..., in_features) -> (..., out_features)
+        weight is (out_features, in_features), and bias is (out_features,).
+
+    Example:
+        >>> import tshim as torch
+        >>> layer = torch.nn.Linear(3, 4)
+        >>> layer(torch.ones(2, 3)).shape
+        torch.Size([2, 4])
+        >>> layer.weight.shape
+        torch.Size([4, 3])
+    """
 
     def __init__(
         self, in_features: int, out_features: int, bias: bool = True, device: Any = None, dtype: Any = None

@@ -37,21 +37,70 @@ for _margin_loss in (
 
 
 class L1Loss(_Loss):
-    """Absolute error."""
+    """The absolute error, by default averaged over every element. Call it as `loss(input, target)`.
+
+    Formula:
+        loss = |input - target|
+
+    Args:
+        size_average, reduce: Deprecated ways to choose `reduction`. If given, they override it.
+        reduction: "mean" or "sum" gives one number, and "none" gives each loss.
+
+    Shape:
+        input and target have one shape. The result is a scalar, or has that shape with reduction="none".
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.nn.L1Loss()(torch.tensor([0.5, 3.0]), torch.zeros(2))
+        tensor(1.7500)
+    """
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return F.l1_loss(input, target, reduction=self.reduction)
 
 
 class MSELoss(_Loss):
-    """Squared error."""
+    """The squared error, by default averaged over every element. Call it as `loss(input, target)`.
+
+    Formula:
+        loss = (input - target) ** 2
+
+    Args:
+        size_average, reduce: Deprecated ways to choose `reduction`. If given, they override it.
+        reduction: "mean" or "sum" gives one number, and "none" gives each loss.
+
+    Shape:
+        input and target have one shape. The result is a scalar, or has that shape with reduction="none".
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.nn.MSELoss()(torch.tensor([0.5, 3.0]), torch.zeros(2))
+        tensor(4.6250)
+    """
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return F.mse_loss(input, target, reduction=self.reduction)
 
 
 class SmoothL1Loss(_Loss):
-    """Absolute error, rounded to a parabola within ±beta."""
+    """The absolute error, rounded to a parabola near zero. Call it as `loss(input, target)`.
+
+    Formula:
+        loss = d**2 / (2 * beta) if d < beta, and otherwise d - beta / 2, where d = |input - target|
+
+    Args:
+        size_average, reduce: Deprecated ways to choose `reduction`. If given, they override it.
+        reduction: "mean" or "sum" gives one number, and "none" gives each loss.
+        beta: The error at which the parabola becomes a line. 0 gives `L1Loss`.
+
+    Shape:
+        input and target have one shape. The result is a scalar, or has that shape with reduction="none".
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.nn.SmoothL1Loss(reduction="none")(torch.tensor([0.5, 3.0]), torch.zeros(2))
+        tensor([0.1250, 2.5000])
+    """
 
     def __init__(
         self, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean", beta: float = 1.0
@@ -77,7 +126,27 @@ class HuberLoss(_Loss):
 
 
 class NLLLoss(_WeightedLoss):
-    """Minus the target class's log-probability."""
+    """Minus the log-probability of the right class. Call it as `loss(input, target)`, on the result of `log_softmax`.
+
+    Formula:
+        loss[n] = -weight[target[n]] * input[n, target[n]]
+
+    Args:
+        weight: A factor for each class, of shape (C,). The mean over class indices is then divided by the targets'
+            total weight.
+        size_average, reduce: Deprecated ways to choose `reduction`. If given, they override it.
+        ignore_index: A target that adds nothing to the loss, and is not counted in the mean.
+        reduction: "mean" or "sum" gives one number, and "none" gives each loss.
+
+    Shape:
+        input: (N, C), (C,) for one sample, or (N, C, ...) for a loss at each position.
+        target: int64 indices in [0, C), shaped like the input without C.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.nn.NLLLoss()(torch.tensor([[-0.1, -2.4], [-0.5, -0.9]]), torch.tensor([0, 1]))
+        tensor(0.5000)
+    """
 
     def __init__(
         self,
@@ -110,7 +179,30 @@ class NLLLoss2d(NLLLoss):
 
 
 class CrossEntropyLoss(_WeightedLoss):
-    """Cross entropy of logits against class indices or probabilities."""
+    """The loss for choosing one of C classes. Call it as `loss(input, target)`, with raw scores and not probabilities.
+
+    Formula:
+        loss = -log(softmax(input)[target]), or -sum(target * log(softmax(input))) for probabilities
+
+    Args:
+        weight: A factor for each class, of shape (C,). The mean over class indices is then divided by the targets'
+            total weight.
+        size_average, reduce: Deprecated ways to choose `reduction`. If given, they override it.
+        ignore_index: A target that adds nothing to the loss, and is not counted in the mean.
+        reduction: "mean" or "sum" gives one number, and "none" gives each loss.
+        label_smoothing: The share of the target that is spread evenly over all C classes.
+
+    Shape:
+        input: (N, C), (C,) for one sample, or (N, C, ...) for a loss at each position.
+        target: int64 indices in [0, C), shaped like the input without C.
+        Or target holds probabilities, and has the input's shape.
+
+    Example:
+        >>> import tshim as torch
+        >>> logits = torch.tensor([[2.0, 0.0, 0.0], [0.0, 0.0, 0.0]])
+        >>> torch.nn.CrossEntropyLoss(reduction="none")(logits, torch.tensor([0, 2]))
+        tensor([0.2395, 1.0986])
+    """
 
     def __init__(
         self,
@@ -180,14 +272,54 @@ class LinearCrossEntropyLoss(_WeightedLoss):
 
 
 class BCELoss(_WeightedLoss):
-    """Binary cross entropy of probabilities."""
+    """The loss for yes-or-no labels, given probabilities. Call it as `loss(input, target)`, with floats from 0 to 1.
+
+    Each logarithm is kept above -100, so the loss is finite. For raw scores, `BCEWithLogitsLoss` is more accurate.
+
+    Formula:
+        loss = -weight * (target * log(input) + (1 - target) * log(1 - input))
+
+    Args:
+        weight: A factor for each loss, broadcast against them.
+        size_average, reduce: Deprecated ways to choose `reduction`. If given, they override it.
+        reduction: "mean" or "sum" gives one number, and "none" gives each loss.
+
+    Shape:
+        input and target have one shape. The result is a scalar, or has that shape with reduction="none".
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.nn.BCELoss(reduction="none")(torch.tensor([0.9, 0.5]), torch.tensor([1.0, 0.0]))
+        tensor([0.1054, 0.6931])
+    """
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return F.binary_cross_entropy(input, target, weight=self.weight, reduction=self.reduction)
 
 
 class BCEWithLogitsLoss(_Loss):
-    """Binary cross entropy of logits."""
+    """The loss for yes-or-no labels, given raw scores.
+
+    Call it as `loss(input, target)`, with float targets from 0 to 1. It stays accurate for scores whose sigmoid would
+    round to 0 or 1.
+
+    Formula:
+        loss = -weight * (pos_weight * target * log(sigmoid(input)) + (1 - target) * log(1 - sigmoid(input)))
+
+    Args:
+        weight: A factor for each loss, broadcast against them.
+        size_average, reduce: Deprecated ways to choose `reduction`. If given, they override it.
+        reduction: "mean" or "sum" gives one number, and "none" gives each loss.
+        pos_weight: A factor for the positive term, usually one for each class. Above 1 it favours recall.
+
+    Shape:
+        input and target have one shape. The result is a scalar, or has that shape with reduction="none".
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.nn.BCEWithLogitsLoss(reduction="none")(torch.tensor([2.0, 0.0]), torch.tensor([1.0, 0.0]))
+        tensor([0.1269, 0.6931])
+    """
 
     def __init__(
         self,
@@ -208,7 +340,28 @@ class BCEWithLogitsLoss(_Loss):
 
 
 class KLDivLoss(_Loss):
-    """The divergence of the target from a distribution given as log-probabilities."""
+    """The Kullback-Leibler divergence KL(target || model). Call it as `loss(input, target)`.
+
+    `input` holds the model's log-probabilities, and `target` holds probabilities.
+
+    Formula:
+        loss = target * (log(target) - input)
+
+    Args:
+        size_average, reduce: Deprecated ways to choose `reduction`. If given, they override it.
+        reduction: "batchmean" divides the sum by the first size, which gives the mean divergence of a sample. "mean"
+            divides by the number of elements. There are also "sum" and "none".
+        log_target: The target holds log-probabilities too.
+
+    Shape:
+        input and target have one shape. The result is a scalar, or has that shape with reduction="none".
+
+    Example:
+        >>> import tshim as torch
+        >>> model = torch.tensor([[0.5, 0.5]]).log()
+        >>> torch.nn.KLDivLoss(reduction="batchmean")(model, torch.tensor([[0.9, 0.1]]))
+        tensor(0.3681)
+    """
 
     def __init__(
         self,

@@ -36,7 +36,26 @@ def _block(name: str, lines: list[str]) -> str:
 
 
 class Module(Calling, State, Conversion):
-    """The base of all layers and models: assign parameters and other modules as attributes, and define `forward`."""
+    """The base of all layers and models: assign parameters and other modules as attributes, and define `forward`.
+
+    Call `super().__init__()` before assigning any. What is assigned is then found by `parameters`, `state_dict`, `to`
+    and `train`. A plain list or dict hides its modules: use `ModuleList` or `ModuleDict`. Call the module itself and
+    not its `forward`, or hooks are skipped.
+
+    Example:
+        >>> import tshim as torch
+        >>> class Residual(torch.nn.Module):
+        ...     def __init__(self, width):
+        ...         super().__init__()
+        ...         self.inner = torch.nn.Linear(width, width)
+        ...     def forward(self, x):
+        ...         return x + self.inner(x)
+        >>> model = Residual(3)
+        >>> [name for name, _ in model.named_parameters()]
+        ['inner.weight', 'inner.bias']
+        >>> model(torch.ones(2, 3)).shape
+        torch.Size([2, 3])
+    """
 
     dump_patches = False
 

@@ -12,7 +12,29 @@ from tshim.nn.modules.utils import _single
 
 
 class LayerNorm(Module):
-    """Gives the trailing dimensions zero mean and unit variance, then scales and shifts each element."""
+    """Gives the trailing dimensions of each sample zero mean and unit variance, then scales and shifts each element.
+
+    It keeps no statistics, so it does the same in training and evaluation. The variance is the biased one.
+
+    Formula:
+        y = (x - mean) / sqrt(var + eps) * weight + bias
+
+    Args:
+        normalized_shape: The sizes of the dimensions to normalise together. One number means the last.
+        eps: Keeps the divisor above zero.
+        elementwise_affine: Whether to learn `weight` and `bias`, which have that shape and start at 1 and 0.
+        bias: False leaves out the learned shift.
+        device: Where the parameters are made. None means the default device.
+        dtype: The parameters' dtype. None means the default dtype.
+
+    Shape:
+        (..., *normalized_shape), which the result keeps.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.nn.LayerNorm(3)(torch.tensor([[1.0, 2.0, 3.0]])).detach()
+        tensor([[-1.2247,  0.0000,  1.2247]])
+    """
 
     def __init__(
         self,
@@ -40,7 +62,26 @@ class LayerNorm(Module):
 
 
 class RMSNorm(Module):
-    """Divides the trailing dimensions by their root mean square, then scales each element."""
+    """Divides the trailing dimensions by their root mean square, then scales each element. It subtracts no mean.
+
+    Formula:
+        y = x / sqrt(mean(x**2) + eps) * weight
+
+    Args:
+        normalized_shape: The sizes of the dimensions to normalise together. One number means the last.
+        eps: Keeps the divisor above zero. None means the machine epsilon of the dtype that it is computed in.
+        elementwise_affine: Whether to learn `weight`, which starts at 1.
+        device: Where the parameters are made. None means the default device.
+        dtype: The parameters' dtype. None means the default dtype.
+
+    Shape:
+        (..., *normalized_shape), which the result keeps.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.nn.RMSNorm(2)(torch.tensor([1.0, 7.0])).detach()
+        tensor([0.2000, 1.4000])
+    """
 
     def __init__(
         self,
@@ -67,7 +108,30 @@ class RMSNorm(Module):
 
 
 class GroupNorm(Module):
-    """Normalises each group of channels of each sample, then scales and shifts each channel."""
+    """Standardises each group of channels of each sample, then scales and shifts each channel.
+
+    It does not depend on the rest of the batch, and does the same in training and evaluation.
+
+    Formula:
+        y = (x - mean) / sqrt(var + eps) * weight + bias, with the mean and biased variance of x's group
+
+    Args:
+        num_groups: How many groups of adjacent channels there are. It must divide C.
+        num_channels: C.
+        eps: Keeps the divisor above zero.
+        affine: Whether to learn `weight` and `bias`, which start at 1 and 0.
+        device: Where the parameters are made. None means the default device.
+        dtype: The parameters' dtype. None means the default dtype.
+        bias: False leaves out the learned shift.
+
+    Shape:
+        (N, C, ...), which the result keeps.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.nn.GroupNorm(2, 4)(torch.tensor([[0.0, 4.0, 10.0, 30.0]])).detach()
+        tensor([[-1.0000,  1.0000, -1.0000,  1.0000]])
+    """
 
     def __init__(
         self,

@@ -169,7 +169,29 @@ class _AdaptiveAvgPoolNd(Module):
 
 
 class AvgPool2d(_AvgPoolWithDivisor):
-    """The mean of each window of (N, C, H, W)."""
+    """Shrinks each channel of an image to the mean of each window.
+
+    Formula:
+        y[i, j] = mean over a, b of padded[i * stride + a, j * stride + b]
+
+    Args:
+        kernel_size: The window's height and width, or one number for both.
+        stride: How far the window moves. By default its own size, so that windows do not overlap.
+        padding: How many zeros are added at each edge, at most half the window.
+        ceil_mode: Round the output's size up, which keeps a last window that overhangs the edge.
+        count_include_pad: Whether those zeros count in the mean.
+        divisor_override: Divide each window's sum by this, and not by its count.
+
+    Shape:
+        (N, C, H, W) -> (N, C, H_out, W_out). N may be left out.
+        H_out = (H + 2 * padding - kernel_size) // stride + 1, and likewise W_out.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.nn.AvgPool2d(2)(torch.arange(16.0).view(1, 4, 4))
+        tensor([[[ 2.5000,  4.5000],
+                 [10.5000, 12.5000]]])
+    """
 
     _dims = 2
 
@@ -187,7 +209,29 @@ class MaxPool1d(_MaxPoolNd):
 
 
 class MaxPool2d(_MaxPoolNd):
-    """The largest value in each window of (N, C, H, W)."""
+    """Shrinks each channel of an image to the largest value in each window.
+
+    Formula:
+        y[i, j] = max over a, b of padded[i * stride + a * dilation, j * stride + b * dilation]
+
+    Args:
+        kernel_size: The window's height and width, or one number for both.
+        stride: How far the window moves. By default its own size, so that windows do not overlap.
+        padding: How much -inf is added at each edge, at most half the window.
+        dilation: The distance between a window's elements.
+        return_indices: Also return each maximum's position in the flattened H * W plane, for `MaxUnpool2d`.
+        ceil_mode: Round the output's size up, which keeps a last window that overhangs the edge.
+
+    Shape:
+        (N, C, H, W) -> (N, C, H_out, W_out). N may be left out.
+        H_out = (H + 2 * padding - dilation * (kernel_size - 1) - 1) // stride + 1, and likewise W_out.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.nn.MaxPool2d(2)(torch.arange(16.0).view(1, 4, 4))
+        tensor([[[ 5.,  7.],
+                 [13., 15.]]])
+    """
 
     _dims = 2
 
@@ -271,7 +315,23 @@ class AdaptiveAvgPool1d(_AdaptiveAvgPoolNd):
 
 
 class AdaptiveAvgPool2d(_AdaptiveAvgPoolNd):
-    """Average pooling of (N, C, H, W) down to a given size."""
+    """Averages an image of any size down to a fixed one. A size of 1 is global average pooling.
+
+    Formula:
+        Output row i is the mean over input rows floor(i * H / H_out) to ceil((i + 1) * H / H_out) - 1.
+        Columns are divided in the same way.
+
+    Args:
+        output_size: (H_out, W_out), or one number for both. None in the pair keeps that size.
+
+    Shape:
+        (N, C, H, W) -> (N, C, H_out, W_out). N may be left out.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.nn.AdaptiveAvgPool2d(1)(torch.arange(16.0).view(1, 4, 4))
+        tensor([[[7.5000]]])
+    """
 
     _dims = 2
 

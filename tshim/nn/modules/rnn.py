@@ -211,7 +211,36 @@ def _refuse_projection(kwargs: dict[str, Any]) -> None:
 
 
 class RNN(RNNBase):
-    """An Elman network. It takes `RNNBase`'s arguments, with `nonlinearity` after `num_layers`."""
+    """A plain (Elman) recurrent network. `rnn(input, h_0)` returns `(output, h_n)`.
+
+    By position, `nonlinearity` comes after `num_layers`.
+
+    Formula:
+        h = tanh(W_ih x + b_ih + W_hh h + b_hh), at each step
+
+    Args:
+        input_size: The features of each step's input.
+        hidden_size: H, the features of the state.
+        num_layers: How many layers are stacked. Each reads the outputs of the one below.
+        nonlinearity: "tanh" or "relu".
+        bias: Whether to learn the terms b.
+        batch_first: Input and output are (N, L, features). The state's layout does not change.
+        dropout: The probability of dropout between layers, in training.
+        bidirectional: Also run from the last step to the first, with other weights. Then D is 2, and otherwise 1.
+        device: Where the parameters are made. None means the default device.
+        dtype: The parameters' dtype. None means the default dtype.
+
+    Shape:
+        input: (L, N, input_size) for L steps of N sequences, (L, input_size) for one, or a `PackedSequence`.
+        output: (L, N, D * H), the last layer's h at every step.
+        h_0, h_n: (D * num_layers, N, H), the first and last states. h_0 is zeros if it is left out.
+
+    Example:
+        >>> import tshim as torch
+        >>> output, h_n = torch.nn.RNN(3, 4)(torch.ones(5, 2, 3))
+        >>> output.shape, h_n.shape
+        (torch.Size([5, 2, 4]), torch.Size([1, 2, 4]))
+    """
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         _refuse_projection(kwargs)
@@ -222,7 +251,35 @@ class RNN(RNNBase):
 
 
 class GRU(RNNBase):
-    """A gated recurrent unit network. It takes `RNNBase`'s arguments after `mode`."""
+    """A network of gated recurrent units. `gru(input, h_0)` returns `(output, h_n)`.
+
+    Formula:
+        r = sigmoid(W_ir x + b_ir + W_hr h + b_hr)
+        z = sigmoid(W_iz x + b_iz + W_hz h + b_hz)
+        h = z * h + (1 - z) * tanh(W_in x + b_in + r * (W_hn h + b_hn))
+
+    Args:
+        input_size: The features of each step's input.
+        hidden_size: H, the features of the state.
+        num_layers: How many layers are stacked. Each reads the outputs of the one below.
+        bias: Whether to learn the terms b.
+        batch_first: Input and output are (N, L, features). The state's layout does not change.
+        dropout: The probability of dropout between layers, in training.
+        bidirectional: Also run from the last step to the first, with other weights. Then D is 2, and otherwise 1.
+        device: Where the parameters are made. None means the default device.
+        dtype: The parameters' dtype. None means the default dtype.
+
+    Shape:
+        input: (L, N, input_size) for L steps of N sequences, (L, input_size) for one, or a `PackedSequence`.
+        output: (L, N, D * H), the last layer's h at every step.
+        h_0, h_n: (D * num_layers, N, H), the first and last states. h_0 is zeros if it is left out.
+
+    Example:
+        >>> import tshim as torch
+        >>> output, h_n = torch.nn.GRU(3, 4)(torch.ones(5, 2, 3))
+        >>> output.shape, h_n.shape
+        (torch.Size([5, 2, 4]), torch.Size([1, 2, 4]))
+    """
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         _refuse_projection(kwargs)
@@ -230,7 +287,37 @@ class GRU(RNNBase):
 
 
 class LSTM(RNNBase):
-    """A long short-term memory network, whose state is a pair. It takes `RNNBase`'s arguments after `mode`."""
+    """A long short-term memory network. `lstm(input, (h_0, c_0))` returns `(output, (h_n, c_n))`.
+
+    Formula:
+        i, f, g, o = the four quarters of W_ih x + b_ih + W_hh h + b_hh
+        c = sigmoid(f) * c + sigmoid(i) * tanh(g)
+        h = sigmoid(o) * tanh(c)
+
+    Args:
+        input_size: The features of each step's input.
+        hidden_size: H, the features of the state.
+        num_layers: How many layers are stacked. Each reads the outputs of the one below.
+        bias: Whether to learn the terms b.
+        batch_first: Input and output are (N, L, features). The state's layout does not change.
+        dropout: The probability of dropout between layers, in training.
+        bidirectional: Also run from the last step to the first, with other weights. Then D is 2, and otherwise 1.
+        proj_size: If above 0, a learned matrix projects h to this size, which replaces H for h and the output.
+        device: Where the parameters are made. None means the default device.
+        dtype: The parameters' dtype. None means the default dtype.
+
+    Shape:
+        input: (L, N, input_size) for L steps of N sequences, (L, input_size) for one, or a `PackedSequence`.
+        output: (L, N, D * H), the last layer's h at every step.
+        h_0, c_0, h_n, c_n: (D * num_layers, N, H). The first two are zeros if they are left out.
+
+    Example:
+        >>> import tshim as torch
+        >>> lstm = torch.nn.LSTM(3, 4, batch_first=True)
+        >>> output, (h_n, c_n) = lstm(torch.ones(2, 5, 3))
+        >>> output.shape, h_n.shape
+        (torch.Size([2, 5, 4]), torch.Size([1, 2, 4]))
+    """
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__("LSTM", *args, **kwargs)

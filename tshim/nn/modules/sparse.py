@@ -53,7 +53,36 @@ class _Table(Module):
 
 
 class Embedding(_Table):
-    """Replaces each index with its row of a learned matrix."""
+    """A table of learned vectors: replaces each index with its row of `weight`, which starts standard normal.
+
+    `Embedding.from_pretrained(matrix)` makes one of existing vectors.
+
+    Formula:
+        y[..., :] = weight[input[...], :]
+
+    Args:
+        num_embeddings: The number of rows. Indices must be below it.
+        embedding_dim: The length of each row.
+        padding_idx: A row that starts as zeros and gets no gradient.
+        max_norm: A row that is looked up is first scaled down, in place, to at most this norm.
+        norm_type: The order of that norm.
+        scale_grad_by_freq: Divide each row's gradient by how often the batch uses it.
+        sparse: Make the gradient a sparse tensor, which `SparseAdam`, `Adagrad` and `SGD` accept.
+        device: Where the parameters are made. None means the default device.
+        dtype: The parameters' dtype. None means the default dtype.
+
+    Shape:
+        Indices of any shape (...), as int64 or int32 -> (..., embedding_dim)
+
+    Example:
+        >>> import tshim as torch
+        >>> table = torch.nn.Embedding(5, 3, padding_idx=0)
+        >>> vectors = table(torch.tensor([[4, 0]]))
+        >>> vectors.shape
+        torch.Size([1, 2, 3])
+        >>> vectors[0, 1].tolist()
+        [0.0, 0.0, 0.0]
+    """
 
     def __init__(
         self,

@@ -54,7 +54,27 @@ def _suits_nested_tensors(layer: Module) -> bool:
 
 
 class TransformerEncoder(Module):
-    """Copies of one encoder layer, applied in turn."""
+    """Copies of one encoder layer, applied in turn. They start with the same weights, and are trained apart.
+
+    Call it as `encoder(src, mask=None, src_key_padding_mask=None)`. True in a mask hides that position.
+
+    Args:
+        encoder_layer: The `TransformerEncoderLayer` to copy.
+        num_layers: How many copies.
+        norm: A module for the last layer's output.
+        enable_nested_tensor: In inference with a padding mask, allow the padded positions to come out as zeros.
+        mask_check: Do that only after checking that all padding is at the ends of the sequences.
+
+    Shape:
+        src: (S, N, E), or (N, S, E) if the layer is `batch_first`. The result has the same shape.
+        mask: (S, S). src_key_padding_mask: (N, S).
+
+    Example:
+        >>> import tshim as torch
+        >>> layer = torch.nn.TransformerEncoderLayer(4, nhead=2, dim_feedforward=4, batch_first=True)
+        >>> torch.nn.TransformerEncoder(layer, num_layers=2)(torch.ones(2, 3, 4)).shape
+        torch.Size([2, 3, 4])
+    """
 
     _added_later = {"use_nested_tensor": False}
 
@@ -129,7 +149,39 @@ class TransformerDecoder(Module):
 
 
 class Transformer(Module):
-    """An encoder and a decoder, without embeddings or an output head."""
+    """An encoder and a decoder, without embeddings, positional encoding or an output head.
+
+    Call it as `model(src, tgt, tgt_mask=...)`. The decoder sees later targets unless it is given a mask such as
+    `Transformer.generate_square_subsequent_mask(T)`.
+
+    Formula:
+        output = decoder(tgt, memory=encoder(src))
+
+    Args:
+        d_model: E, the features of each position.
+        nhead: The number of attention heads, which must divide E.
+        num_encoder_layers, num_decoder_layers: The depth of each half.
+        dim_feedforward: The width inside the feed-forward network.
+        dropout: The probability of each dropout in a layer.
+        activation: "relu", "gelu" or a function, for the feed-forward network.
+        custom_encoder, custom_decoder: A module to use for that half.
+        layer_norm_eps: The `eps` of the layer norms.
+        batch_first: Tensors are (N, length, E), not (length, N, E).
+        norm_first: Normalise before attention and the feed-forward network, not after the residual sums.
+        bias: Whether linear layers and norms learn an offset.
+        device: Where the parameters are made. None means the default device.
+        dtype: The parameters' dtype. None means the default dtype.
+
+    Shape:
+        src: (S, N, E). tgt and the result: (T, N, E).
+        src_mask: (S, S). tgt_mask: (T, T). memory_mask: (T, S). Padding masks: (N, S) or (N, T).
+
+    Example:
+        >>> import tshim as torch
+        >>> model = torch.nn.Transformer(4, 2, 1, 1, dim_feedforward=4, batch_first=True)
+        >>> model(torch.ones(2, 3, 4), torch.ones(2, 3, 4)).shape
+        torch.Size([2, 3, 4])
+    """
 
     def __init__(
         self,

@@ -7,7 +7,26 @@ from tshim.nn.modules.module import Module
 
 
 class Upsample(Module):
-    """Interpolates the spatial dimensions to a size, or by a factor."""
+    """Resizes the spatial dimensions by interpolation, as `functional.interpolate` does. It learns nothing.
+
+    Args:
+        size: The output's spatial sizes. Give this or `scale_factor`.
+        scale_factor: What the spatial sizes are multiplied by, before rounding down.
+        mode: "nearest", "nearest-exact" or "area" for any rank, "linear" for signals, "bilinear", "bicubic" or
+            "lanczos" for images, and "trilinear" for volumes.
+        align_corners: For the linear and cubic modes. If True, the centres of the corner pixels of input and output
+            coincide, and otherwise their outer edges do.
+        recompute_scale_factor: If True, the factor only sets the size, and the sampling positions follow from that
+            size.
+
+    Shape:
+        (N, C, *spatial) -> (N, C, *size), with one to three spatial dimensions.
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.nn.Upsample(scale_factor=2)(torch.tensor([[[1.0, 2.0]]]))
+        tensor([[[1., 1., 2., 2.]]])
+    """
 
     _added_later = {"recompute_scale_factor": True}
 

@@ -68,7 +68,29 @@ def clip_grad_norm_(
     error_if_nonfinite: bool = False,
     foreach: bool | None = None,
 ) -> Tensor:
-    """Scale gradients down to a joint norm of at most `max_norm`, and return the norm that they had."""
+    """Scale gradients down to a joint norm of at most `max_norm`, and return the norm that they had.
+
+    Call it between `backward()` and the optimizer's `step()`.
+
+    Formula:
+        grad *= min(1, max_norm / (norm + 1e-6)), where norm is that of all the gradients as one vector
+
+    Args:
+        parameters: A tensor, or several. Those with no gradient are passed over.
+        max_norm: The largest norm to allow.
+        norm_type: The order of the norm, which may be `inf`.
+        error_if_nonfinite: Raise if the norm is NaN or infinite.
+        foreach: Has no effect.
+
+    Example:
+        >>> import tshim as torch
+        >>> weight = torch.nn.Parameter(torch.zeros(2))
+        >>> weight.grad = torch.tensor([3.0, 4.0])
+        >>> torch.nn.utils.clip_grad_norm_([weight], max_norm=1.0)
+        tensor(5.)
+        >>> weight.grad
+        tensor([0.6000, 0.8000])
+    """
     grads = _gradients(parameters)
     total = _get_total_norm(grads, norm_type, error_if_nonfinite)
     _scale(grads, max_norm, total)

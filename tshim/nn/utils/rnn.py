@@ -85,7 +85,26 @@ class PackedSequence(PackedSequence_):
 def pack_padded_sequence(
     input: Tensor, lengths: Any, batch_first: bool = False, enforce_sorted: bool = True
 ) -> PackedSequence:
-    """Drop the padding from (T, N, *) sequences, which must run from longest to shortest if `enforce_sorted`."""
+    """Drop the padding from a batch, so that a recurrent layer stops at the end of each sequence.
+
+    `pad_packed_sequence` turns the resulting `PackedSequence`, or the layer's output, back into a padded batch.
+
+    Args:
+        input: The padded batch.
+        lengths: Each sequence's true length, above 0, as a list or a tensor on the CPU.
+        batch_first: The input is (N, T, ...).
+        enforce_sorted: If True, the lengths must not increase. If False, any order will do.
+
+    Shape:
+        (T, N, ...) -> `data` of shape (sum(lengths), ...), step by step, and each step's count in `batch_sizes`
+
+    Example:
+        >>> import tshim as torch
+        >>> batch = torch.tensor([[1, 2, 3], [4, 0, 0]])
+        >>> packed = torch.nn.utils.rnn.pack_padded_sequence(batch, [3, 1], batch_first=True)
+        >>> packed.data, packed.batch_sizes
+        (tensor([1, 4, 2, 3]), tensor([2, 1, 1]))
+    """
     lengths = (
         lengths.long() if isinstance(lengths, Tensor) else tshim.as_tensor(lengths, dtype=tshim.int64, device="cpu")
     )
@@ -115,7 +134,23 @@ def pad_packed_sequence(
 def pad_sequence(
     sequences: Any, batch_first: bool = False, padding_value: float = 0.0, padding_side: str = "right"
 ) -> Tensor:
-    """Pad (L, *) tensors to one length, and stack them."""
+    """Pad sequences to the length of the longest, and stack them into a batch.
+
+    Args:
+        sequences: Tensors that differ only in their first size.
+        batch_first: Put the batch's dimension before the length.
+        padding_value: What fills the gaps.
+        padding_side: "right" pads after each sequence, and "left" before it.
+
+    Shape:
+        N tensors (L, ...) -> (longest L, N, ...), or (N, longest L, ...) with `batch_first`
+
+    Example:
+        >>> import tshim as torch
+        >>> torch.nn.utils.rnn.pad_sequence([torch.tensor([1, 2, 3]), torch.tensor([4])], batch_first=True)
+        tensor([[1, 2, 3],
+                [4, 0, 0]])
+    """
     if not isinstance(sequences, Iterable):
         raise RuntimeError(f"Expected iterable for input sequences, but got {type(sequences)}")
     return aten.pad_sequence(list(sequences), batch_first, padding_value, padding_side)

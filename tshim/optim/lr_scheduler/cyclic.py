@@ -126,7 +126,40 @@ def _phase(end_step: float, lr: tuple[str, str], momentum: tuple[str, str]) -> d
 
 
 class OneCycleLR(_WithMomentum):
-    """Raises the rate to `max_lr` once, then lowers it far below where it began."""
+    """Raises the learning rate to `max_lr` once, then lowers it far below where it began.
+
+    Call its `step()` after every batch. It replaces the optimizer's own rate.
+
+    Formula:
+        lr goes from max_lr / div_factor up to max_lr, and down to max_lr / (div_factor * final_div_factor)
+
+    Args:
+        optimizer: The optimizer whose rates are set.
+        max_lr: The peak, or a list with one for each parameter group.
+        total_steps: The length of the cycle. Stepping past it raises.
+        epochs, steps_per_epoch: In place of `total_steps`, which is then their product.
+        pct_start: The share of the cycle that is spent rising.
+        anneal_strategy: The curve of each phase: "cos" or "linear".
+        cycle_momentum: Move the momentum, or Adam's first beta, opposite to the rate.
+        base_momentum, max_momentum: The momentum at the peak, and at both ends.
+        div_factor: The peak over the first rate.
+        final_div_factor: The first rate over the last.
+        three_phase: Fall back to the first rate as fast as it rose, and only then to the last.
+        last_epoch: The number of the last step that was taken, for resuming. -1 starts afresh.
+
+    Example:
+        >>> import tshim as torch
+        >>> optimizer = torch.optim.SGD([torch.zeros(1)], momentum=0.9)
+        >>> scheduler = torch.optim.lr_scheduler.OneCycleLR(optimizer, max_lr=1.0, total_steps=10)
+        >>> for batch in range(4):
+        ...     print(round(scheduler.get_last_lr()[0], 2))
+        ...     optimizer.step()
+        ...     scheduler.step()
+        0.04
+        0.52
+        1.0
+        0.95
+    """
 
     def __init__(
         self,

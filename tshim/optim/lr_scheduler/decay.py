@@ -30,7 +30,30 @@ class _Scaling(LRScheduler):
 
 
 class StepLR(_Scaling):
-    """Multiplies the rate by `gamma` every `step_size` epochs."""
+    """Multiplies the learning rate by `gamma` every `step_size` epochs. Call its `step()` after the optimizer's.
+
+    Formula:
+        lr = initial_lr * gamma ** (t // step_size), after t steps
+
+    Args:
+        optimizer: The optimizer whose rates are set.
+        step_size: How many steps each rate lasts.
+        gamma: The factor.
+        last_epoch: The number of the last step that was taken, for resuming. -1 starts afresh.
+
+    Example:
+        >>> import tshim as torch
+        >>> optimizer = torch.optim.SGD([torch.zeros(1)], lr=1.0)
+        >>> scheduler = torch.optim.lr_scheduler.StepLR(optimizer, step_size=2, gamma=0.5)
+        >>> for epoch in range(4):
+        ...     optimizer.step()
+        ...     scheduler.step()
+        ...     print(scheduler.get_last_lr())
+        [1.0]
+        [0.5]
+        [0.5]
+        [0.25]
+    """
 
     def __init__(self, optimizer: Optimizer, step_size: int, gamma: float = 0.1, last_epoch: int = -1) -> None:
         self.step_size, self.gamma = step_size, gamma
@@ -139,7 +162,29 @@ class PolynomialLR(_Scaling):
 
 
 class CosineAnnealingLR(LRScheduler):
-    """Lowers the rate to `eta_min` along half a cosine, over `T_max` epochs, and then raises it again."""
+    """Lowers the learning rate along half a cosine. Call its `step()` after the optimizer's.
+
+    Formula:
+        lr = eta_min + (initial_lr - eta_min) * (1 + cos(pi * t / T_max)) / 2, after t steps
+
+    Args:
+        optimizer: The optimizer whose rates are set.
+        T_max: How many steps the fall takes. After that the rate rises again.
+        eta_min: The lowest rate.
+        last_epoch: The number of the last step that was taken, for resuming. -1 starts afresh.
+
+    Example:
+        >>> import tshim as torch
+        >>> optimizer = torch.optim.SGD([torch.zeros(1)], lr=1.0)
+        >>> scheduler = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, T_max=3)
+        >>> for epoch in range(3):
+        ...     optimizer.step()
+        ...     scheduler.step()
+        ...     print(round(scheduler.get_last_lr()[0], 2))
+        0.75
+        0.25
+        0.0
+    """
 
     def __init__(self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0, last_epoch: int = -1) -> None:
         self.T_max, self.eta_min = T_max, eta_min

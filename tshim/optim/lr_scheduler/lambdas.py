@@ -38,7 +38,27 @@ class _FromFunctions(LRScheduler):
 
 
 class LambdaLR(_FromFunctions):
-    """Sets the rate to its initial value times `lr_lambda(epoch)`."""
+    """Scales the learning rate by a function of your own, such as a warm-up. Call its `step()` after the optimizer's.
+
+    Formula:
+        lr = initial_lr * lr_lambda(t), after t steps
+
+    Args:
+        optimizer: The optimizer whose rates are set.
+        lr_lambda: A function from t to a factor, or a list with one for each parameter group.
+        last_epoch: The number of the last step that was taken, for resuming. -1 starts afresh.
+
+    Example:
+        >>> import tshim as torch
+        >>> optimizer = torch.optim.SGD([torch.zeros(1)], lr=1.0)
+        >>> scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda t: min(1.0, (t + 1) / 4))
+        >>> scheduler.get_last_lr()
+        [0.25]
+        >>> optimizer.step()
+        >>> scheduler.step()
+        >>> scheduler.get_last_lr()
+        [0.5]
+    """
 
     def get_lr(self) -> list[Any]:
         _warn_get_lr_called_within_step(self)

@@ -9,7 +9,33 @@ from tshim.optim.optimizer import Optimizer
 
 
 class ReduceLROnPlateau(LRScheduler):
-    """Multiplies the rate by `factor` after more than `patience` epochs without improvement."""
+    """Lowers the learning rate when a metric stops improving. Call `step(metric)` after each validation.
+
+    Formula:
+        lr = max(lr * factor, min_lr), after more than `patience` epochs in a row with no improvement
+
+    Args:
+        optimizer: The optimizer whose rates are set.
+        mode: "min" if a lower metric is better, and "max" if a higher one is.
+        factor: What the rate is multiplied by, below 1.
+        patience: How many epochs without improvement to put up with.
+        threshold: By how much the metric must beat its best to count.
+        threshold_mode: "rel" takes that as a share of the best, and "abs" as an amount.
+        cooldown: How many epochs after a cut are not counted.
+        min_lr: The lowest rate, or a list with one for each parameter group.
+        eps: A cut that is no larger than this is not made.
+
+    Example:
+        >>> import tshim as torch
+        >>> optimizer = torch.optim.SGD([torch.zeros(1)], lr=1.0)
+        >>> scheduler = torch.optim.lr_scheduler.ReduceLROnPlateau(optimizer, patience=1)
+        >>> for loss in (0.5, 0.6, 0.7):
+        ...     scheduler.step(loss)
+        ...     print(scheduler.get_last_lr())
+        [1.0]
+        [1.0]
+        [0.1]
+    """
 
     def __init__(
         self,

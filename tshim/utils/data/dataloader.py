@@ -59,8 +59,38 @@ def _check_stream(dataset: Any, shuffle: Any, sampler: Any, batch_sampler: Any) 
 class DataLoader(Generic[_T_co]):
     """Batches from a dataset, with the order and the random numbers that PyTorch gives for the same seed.
 
-    With `num_workers`, batches are made in processes on the CPU. They always come from tshim's fork server, whatever
-    `multiprocessing_context` names. `pin_memory` only marks batches: XLA stages transfers by itself.
+    Each `for` loop over it is one epoch.
+
+    Args:
+        dataset: Anything with `__getitem__` and `__len__`, or an `IterableDataset`.
+        batch_size: The samples in a batch. None gives them one by one, with no batch dimension.
+        shuffle: Use a new random order in each epoch.
+        sampler: Yields the indices to read, in place of `shuffle`.
+        batch_sampler: Yields a list of indices for each batch, in place of `batch_size`, `shuffle`, `sampler` and
+            `drop_last`.
+        num_workers: How many processes make batches, on the CPU. With 0, the caller does.
+        collate_fn: Makes a batch of a list of samples. The default stacks tensors, arrays and numbers, also inside
+            tuples and dicts.
+        pin_memory, pin_memory_device: Only mark batches, since XLA stages transfers by itself.
+        drop_last: Leave out a last batch that is not full.
+        timeout: The most seconds to wait for a worker's batch. 0 sets no limit.
+        worker_init_fn: Called in each worker with its number, after seeding.
+        multiprocessing_context: Workers come from tshim's fork server, whatever this names.
+        generator: The source of the order, and of the workers' seeds.
+        prefetch_factor: How many batches each worker makes ahead, by default 2.
+        persistent_workers: Keep the workers between epochs.
+        in_order: If False, workers' batches come as they are finished.
+
+    Shape:
+        Samples of shape (...) -> batches of shape (batch_size, ...)
+
+    Example:
+        >>> import tshim as torch
+        >>> for batch in torch.utils.data.DataLoader(range(5), batch_size=2):
+        ...     print(batch)
+        tensor([0, 1])
+        tensor([2, 3])
+        tensor([4])
     """
 
     __initialized = False

@@ -29,7 +29,21 @@ _T_co = TypeVar("_T_co", covariant=True)
 
 
 class Dataset(Generic[_T_co]):
-    """Samples by key. Define `__getitem__`, usually `__len__`, and `__getitems__` if a batch is quicker at once."""
+    """The base of datasets that give samples by key, for a `DataLoader` to batch.
+
+    Define `__getitem__`, usually `__len__`, and `__getitems__` if a batch is quicker at once. For a stream, subclass
+    `IterableDataset`.
+
+    Example:
+        >>> import tshim as torch
+        >>> class Squares(torch.utils.data.Dataset):
+        ...     def __len__(self):
+        ...         return 3
+        ...     def __getitem__(self, index):
+        ...         return index, index**2
+        >>> next(iter(torch.utils.data.DataLoader(Squares(), batch_size=3)))
+        [tensor([0, 1, 2]), tensor([0, 1, 4])]
+    """
 
     def __getitem__(self, index: Any) -> _T_co:
         raise NotImplementedError(f"{type(self).__name__} is a Dataset, so it should implement __getitem__")
@@ -52,7 +66,20 @@ def samples_at(dataset: Any, indices: Any) -> Any:
 
 
 class TensorDataset(Dataset[tuple[Tensor, ...]]):
-    """Sample `i` is the tuple of row `i` of each tensor."""
+    """A dataset of tensors that are in memory: sample `i` is the tuple of row `i` of each.
+
+    Args:
+        *tensors: Such as the inputs and the labels.
+
+    Shape:
+        Each is (N, ...), with the same N, which is the dataset's length.
+
+    Example:
+        >>> import tshim as torch
+        >>> rows = torch.utils.data.TensorDataset(torch.ones(2, 3), torch.tensor([7, 8]))
+        >>> len(rows), rows[1]
+        (2, (tensor([1., 1., 1.]), tensor(8)))
+    """
 
     def __init__(self, *tensors: Tensor) -> None:
         if any(tensor.size(0) != tensors[0].size(0) for tensor in tensors):
@@ -187,7 +214,20 @@ def _counts(fractions: Sequence[float], total: int) -> list[int]:
 def random_split(
     dataset: Any, lengths: Sequence[int | float], generator: Generator | None = default_generator
 ) -> list[Subset[Any]]:
-    """Disjoint random subsets. `lengths` are counts that sum to the dataset's length, or fractions that sum to 1."""
+    """Divide a dataset at random into a list of `Subset`s that share no sample.
+
+    Args:
+        dataset: The dataset. It is not copied, so the subsets share its transforms.
+        lengths: Counts that sum to its length, or fractions that sum to 1. What rounding leaves over goes to the first
+            subsets.
+        generator: Give a seeded one to get the same split in every run.
+
+    Example:
+        >>> import tshim as torch
+        >>> train, test = torch.utils.data.random_split(range(10), [0.8, 0.2], torch.Generator().manual_seed(0))
+        >>> len(train), list(test)
+        (8, [6, 2])
+    """
     counts: Any = lengths
     if math.isclose(sum(lengths), 1) and sum(lengths) <= 1:
         counts = _counts(lengths, len(dataset))

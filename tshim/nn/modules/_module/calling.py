@@ -131,7 +131,22 @@ class Calling(Members):
     def register_forward_hook(
         self, hook: Hook, *, prepend: bool = False, with_kwargs: bool = False, always_call: bool = False
     ) -> RemovableHandle:
-        """Call `hook(module, args[, kwargs], output)` after `forward`; a result replaces the output."""
+        """Call `hook(module, args, output)` after each `forward`. Return a handle whose `remove()` ends that.
+
+        Args:
+            hook: If it returns anything but None, that replaces the output.
+            prepend: Run it before this module's other forward hooks.
+            with_kwargs: Call it as `hook(module, args, kwargs, output)`.
+            always_call: Run it even if `forward` raises.
+
+        Example:
+            >>> import tshim as torch
+            >>> layer = torch.nn.Linear(3, 4)
+            >>> handle = layer.register_forward_hook(lambda module, args, output: print(output.shape))
+            >>> y = layer(torch.ones(2, 3))
+            torch.Size([2, 4])
+            >>> handle.remove()
+        """
         options = (self._forward_hooks_with_kwargs, with_kwargs), (self._forward_hooks_always_called, always_call)
         return add_hook(self._forward_hooks, hook, *options, prepend=prepend)
 

@@ -81,7 +81,23 @@ class Conversion(Tree):
         return self
 
     def to(self, *args: Any, **kwargs: Any) -> Self:
-        """Move all tensors to a device, and cast those that are floating point or complex."""
+        """Move all parameters and buffers to a device, and cast those that are floating point or complex.
+
+        Unlike `Tensor.to`, it changes the module itself, which it returns. The forms are `to(device)`, `to(dtype)`,
+        `to(device, dtype)` and `to(tensor)`.
+
+        Args:
+            device: Where to move them.
+            dtype: A floating-point or complex dtype.
+            tensor: Stands for its device and dtype.
+            non_blocking: Passed on to `Tensor.to`.
+            memory_format: The order in memory for tensors of 4 or 5 dimensions.
+
+        Example:
+            >>> import tshim as torch
+            >>> torch.nn.Linear(3, 4).to("cpu", torch.float64).weight.dtype
+            torch.float64
+        """
         device, dtype, non_blocking, memory_format = parse_to(*args, **kwargs)
         if dtype is not None and not (dtype.is_floating_point or dtype.is_complex):
             raise TypeError(f"nn.Module.to only accepts floating point or complex dtypes, got {dtype}")
@@ -115,11 +131,11 @@ class Conversion(Tree):
 
     def ipu(self, device: Any = None) -> Self:
         """Move all tensors with `Tensor.ipu`."""
-        return self._apply(lambda tensor: tensor.ipu(device))
+        return self._apply(lambda tensor: tensor.ipu(device))  # type: ignore[attr-defined]
 
     def mtia(self, device: Any = None) -> Self:
         """Move all tensors with `Tensor.mtia`."""
-        return self._apply(lambda tensor: tensor.mtia(device))
+        return self._apply(lambda tensor: tensor.mtia(device))  # type: ignore[attr-defined]
 
     def share_memory(self) -> Self:
         """Call `share_memory_` on all tensors."""

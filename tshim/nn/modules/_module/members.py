@@ -111,7 +111,20 @@ class Members:
         table[name] = param
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
-        """Add a tensor that moves with the module but is not trained. Only a persistent one is saved."""
+        """Add a tensor that moves with the module but is not trained, such as a mask or a running mean.
+
+        Args:
+            name: The attribute that it becomes.
+            tensor: Its value. None reserves the name.
+            persistent: Whether `state_dict()` includes it.
+
+        Example:
+            >>> import tshim as torch
+            >>> layer = torch.nn.Module()
+            >>> layer.register_buffer("mask", torch.ones(2))
+            >>> list(layer.state_dict()), list(layer.parameters())
+            (['mask'], [])
+        """
         table = _table(self, "_buffers", "buffer")
         _check_name(self, table, "buffer", name)
         _check_value(tensor, Tensor, "buffer", name)
@@ -159,7 +172,7 @@ class Members:
             _forget(self, name, keep="_modules")
             table[name] = _through_hooks(global_hooks._global_module_registration_hooks, self, name, value)
         elif isinstance(value, Tensor) and getattr(value, "_is_buffer", False):
-            self.register_buffer(name, value, value.persistent)
+            self.register_buffer(name, value, value.persistent)  # type: ignore[attr-defined]
         elif name in state.get("_buffers", ()):
             if name in self._non_persistent_buffers_set:
                 self.register_buffer(name, value, False)

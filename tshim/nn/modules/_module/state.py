@@ -141,7 +141,21 @@ class State(Members):
             destination[prefix + _EXTRA_STATE_KEY_SUFFIX] = self.get_extra_state()
 
     def state_dict(self, *args: Any, destination: Any = None, prefix: str = "", keep_vars: bool = False) -> Any:
-        """Map the path of each parameter and persistent buffer to a tensor that shares its memory."""
+        """Map the path of each parameter and persistent buffer to a tensor that shares its memory.
+
+        This is what to `torch.save`. Further training changes those tensors, so `copy.deepcopy` the dict to keep a
+        snapshot.
+
+        Args:
+            destination: A dict to add to, in place of a new one.
+            prefix: Text to put before each key.
+            keep_vars: Give the parameters themselves, not detached tensors.
+
+        Example:
+            >>> import tshim as torch
+            >>> list(torch.nn.Sequential(torch.nn.Linear(3, 4)).state_dict())
+            ['0.weight', '0.bias']
+        """
         if args:
             warnings.warn("Positional args are being deprecated: pass state_dict keywords", FutureWarning, stacklevel=2)
             destination, prefix, keep_vars = args + (destination, prefix, keep_vars)[len(args) :]
@@ -193,7 +207,23 @@ class State(Members):
                 unexpected_keys.append(key)
 
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False) -> Any:
-        """Copy saved tensors into this tree, or with `assign` adopt them. Return the keys that did not match."""
+        """Copy saved tensors into this module and those below it. Return `missing_keys` and `unexpected_keys`.
+
+        A tensor of the wrong shape raises, whatever `strict` says.
+
+        Args:
+            state_dict: What `state_dict()` gave.
+            strict: Raise if a key is missing or unexpected.
+            assign: Adopt the tensors, with their dtype and device, and do not copy. Make the optimizer afterwards.
+
+        Example:
+            >>> import tshim as torch
+            >>> layer = torch.nn.Linear(3, 4)
+            >>> layer.load_state_dict({"bias": torch.zeros(4)}, strict=False).missing_keys
+            ['weight']
+            >>> layer.bias.tolist()
+            [0.0, 0.0, 0.0, 0.0]
+        """
         if not isinstance(state_dict, Mapping):
             raise TypeError(f"Expected state_dict to be dict-like, got {type(state_dict)}.")
         keys = _IncompatibleKeys([], [])

@@ -81,7 +81,18 @@ class Tree(Members):
         return self._named_members(lambda owner: owner._parameters.items(), prefix, recurse, remove_duplicate)
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
-        """Yield the parameters."""
+        """Yield the parameters, in the order of their registration. One that is shared comes once.
+
+        This is what an optimizer is given. Frozen parameters are included, and buffers are not.
+
+        Args:
+            recurse: False leaves out those of the modules below.
+
+        Example:
+            >>> import tshim as torch
+            >>> sum(parameter.numel() for parameter in torch.nn.Linear(3, 4).parameters())
+            16
+        """
         return (parameter for _, parameter in self.named_parameters(recurse=recurse))
 
     def named_buffers(
@@ -140,7 +151,20 @@ class Tree(Members):
         return self
 
     def train(self, mode: bool = True) -> Self:
-        """Set `training` throughout the tree."""
+        """Set `training` on this module and all below it, and return the module.
+
+        Layers such as dropout and batch norm read that flag. A new module is in training mode. This runs no training,
+        and has no effect on gradients.
+
+        Args:
+            mode: False is the same as `eval()`.
+
+        Example:
+            >>> import tshim as torch
+            >>> model = torch.nn.Sequential(torch.nn.Dropout()).eval()
+            >>> model.train()[0].training
+            True
+        """
         if not isinstance(mode, bool):
             raise ValueError(f"training mode is expected to be boolean, got {mode!r}")
         self.training = mode
@@ -149,7 +173,16 @@ class Tree(Members):
         return self
 
     def eval(self) -> Self:
-        """Leave training mode."""
+        """Leave training mode, here and in all modules below, and return the module.
+
+        Dropout then does nothing, and batch norm uses its running statistics. Gradients are still recorded:
+        `torch.no_grad()` stops that.
+
+        Example:
+            >>> import tshim as torch
+            >>> torch.nn.Dropout().eval()(torch.ones(3))
+            tensor([1., 1., 1.])
+        """
         return self.train(False)
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
