@@ -4,7 +4,7 @@ REFERENCE ?= .venv-reference
 LIBRARIES ?= .venv-libraries
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-accelerators replay-cuda replay-tpu test-libraries lint reference record-libraries bench
+.PHONY: demo test test-accelerators replay-cuda replay-tpu test-libraries test-foreign lint reference record-libraries bench
 
 demo: $(VENV)/ready
 	$(BIN)/python -m tshim examples/gpt.py
@@ -33,6 +33,11 @@ test-libraries: $(LIBRARIES)/ready
 	$(LIBRARIES)/bin/python -m conformance.models $(MODELS)
 	$(LIBRARIES)/bin/python -m pytest tests/libraries/test_third_party.py -k '$(SCENARIOS)'
 	$(LIBRARIES)/bin/python -m pytest tests/distributed/test_libraries.py tests/libraries/test_tensorboard.py
+
+# PyTorch saves 30 models as TorchScript and as .pt2, and tshim must give its results from those files.
+test-foreign: $(VENV)/ready $(REFERENCE)/libraries
+	$(REFERENCE)/bin/python -m conformance.foreign save $(FOREIGN)
+	$(BIN)/python -m conformance.foreign check $(FOREIGN)
 
 lint: $(VENV)/ready
 	$(BIN)/ruff check .
