@@ -58,6 +58,9 @@ def main(argv: list[str]) -> int:
         return _run(functools.partial(check, folder), names, "give PyTorch's results")
     if argv[1:] != ["save"]:
         raise app.UsageError("The commands are save and check.")
+    from conformance.models.record import make_torchvision_importable
+
+    make_torchvision_importable()
     from conformance.foreign import catalog, save
 
     warnings.simplefilter("ignore")
