@@ -123,13 +123,16 @@ _packages.upward.paths.update(
     distributed="tshim.distributed",  # `nn.SyncBatchNorm`
     sync_batch_norm="tshim.distributed._batch_norm:batch_norm",  # `nn.SyncBatchNorm`
     func="tshim.func",  # `flex_attention`, and forward mode in `gradcheck` and `jacobian`
+    get_device_module="tshim._devices:get_device_module",  # `_utils._get_device_module`
     jit_archives="tshim.jit._serialization",  # `ScriptModule.save` and `.graph`
     load="tshim.serialization:load",  # `storage._load_from_bytes`
+    ops="tshim.ops",  # `_ops.OpOverload`
     Parameter="tshim.nn.parameter:Parameter",  # `_utils._rebuild_parameter`
     pickling="tshim._utils",  # a storage's `__reduce__`
     nn_functional="tshim.nn.functional",  # `overrides.get_overridable_functions`
     rebuild_quantized="tshim._kinds.quantized.conversion:rebuild",  # `_utils._rebuild_qtensor`
     # Operators that load when a call first needs them.
+    collective_operators="tshim.distributed._operators",
     profiler_operators="tshim.compiler._profiler_operators",
     rare_operators="tshim._ops.rare",
     **{family: f"tshim._kinds.{family}" for family in ("sparse", "quantized", "nested", "complex32")},

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from tshim._core import dtypes, formats
+from tshim._core.backends import available
 from tshim._core.device import CPU, META
 from tshim._core.kinds import SPARSE
 from tshim._core.packages import upward
@@ -239,6 +240,14 @@ def _rebuild_storage(data: bytes | None, dtype: str, count: int, device: str, by
 
 def _rebuild_typed_storage(storage: UntypedStorage, dtype: str) -> TypedStorage:
     return TypedStorage(wrap_storage=storage, dtype=dtypes.BY_NAME[dtype])
+
+
+def _get_available_device_type() -> str | None:
+    return next(filter(available, ("cuda", "tpu")), None)
+
+
+def _get_device_module(device_type: str) -> Any:
+    return upward.get_device_module(device_type)
 
 
 def _element_size(dtype: dtypes.dtype) -> int:

@@ -141,10 +141,29 @@ def block_masks(torch):
     )
 
 
+def small_helpers(torch):
+    common, x = part(torch, "_prims_common"), torch.ones(2, 3, 4, 5)
+    formats = [common.suggest_memory_format(each) for each in (x, x.to(memory_format=torch.channels_last), x[0])]
+    bytes_ = torch.full((2, 2), 100, dtype=torch.int8)
+    wide = part(torch, "_higher_order_ops.out_dtype").out_dtype(torch.ops.aten.mm.default, torch.int32, bytes_, bytes_)
+    layer, pytree = torch.nn.Linear(1, 1), torch.utils._pytree
+    weight, swap = layer.weight, part(torch, "nn.utils._named_member_accessor").swap_tensor
+    with part(torch, "utils._python_dispatch").BaseTorchDispatchMode():
+        inside = torch._C._len_torch_dispatch_stack()
+    return (
+        (formats, [common.make_contiguous_strides_for((2, 3, 4), flag) for flag in (True, False)], wide),
+        (swap(layer, "weight", x) is weight, layer.weight is x, torch._C._is_alias_of(x, x[0])),
+        (torch._C._is_alias_of(x, x + 1), torch._C._is_torch_function_mode_enabled(), inside),
+        (pytree._list_unflatten(*pytree._list_flatten([1, 2])), torch._guards.active_fake_mode()),
+        (isinstance(torch.ops.aten.mm.default, torch._ops.OpOverload), sorted(torch.Tag.__members__)),
+        torch.ops._c10d_functional.wait_tensor(x[0, 0, 0]),
+    )
+
+
 SCENARIOS = {
     function.__name__: function
     for function in (
         *(queries_about_transforms, replacing_a_step_of_vmap, functional_modules, parts_of_a_repr, weak_keys),
-        *(measurements, gathering_and_device_states, ranges_as_operators, block_masks),
+        *(measurements, gathering_and_device_states, ranges_as_operators, block_masks, small_helpers),
     )
 }

@@ -8,15 +8,17 @@ from typing import Any
 
 from tshim._compat.bindings import Bindings
 from tshim._compat.placeholders import declare
-from tshim._core.device import available, device
+from tshim._core.device import available, device, get_default_device
 from tshim._core.faults import OutOfMemoryError as OutOfMemoryError
 from tshim._core.generator import Generator
 from tshim._core.packages import on_first_use
 from tshim._core.sizes import Size
 from tshim._core.state import state
 from tshim._core.tensor import Tensor as TensorBase
+from tshim._core.tensor import stand_in
 from tshim._dispatch import overrides
 from tshim._dispatch.dispatch import operators
+from tshim.ops import Tag as Tag
 
 __all__ = ["Generator", "Size", "TensorBase"]
 
@@ -68,6 +70,22 @@ def _get_tracing_state() -> bool | None:
 
 def _are_functorch_transforms_active() -> bool:
     return bool(state.transforms)
+
+
+def _is_torch_function_mode_enabled() -> bool:
+    return bool(state.modes)
+
+
+def _len_torch_dispatch_stack() -> int:
+    return len(state.dispatch_modes)
+
+
+def _is_alias_of(a: TensorBase, b: TensorBase) -> bool:
+    return stand_in(a)._storage is stand_in(b)._storage
+
+
+def _get_default_device() -> str:
+    return get_default_device().type
 
 
 def _get_accelerator() -> device:

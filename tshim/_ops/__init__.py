@@ -1,5 +1,6 @@
 """The definitions of the operators, one file for each family. Importing a file registers them."""
 
+from tshim._core.packages import upward
 from tshim._ops import (
     advanced_indexing,
     arithmetic,
@@ -30,3 +31,10 @@ from tshim._ops import (
     views,
     vision,
 )
+
+
+def __getattr__(name: str) -> type:
+    """PyTorch's module of this name has the classes of `torch.ops`."""
+    if name not in ("HigherOrderOperator", "OpOverload", "OpOverloadPacket"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(upward.ops, name)

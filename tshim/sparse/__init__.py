@@ -93,3 +93,13 @@ declare(
     "2:4 sparsity needs NVIDIA's own kernels. Use a dense tensor with zeros.",
     {"semi_structured": _SEMI_STRUCTURED, "": _SEMI_STRUCTURED},
 )
+
+
+declare(
+    __name__,
+    "These are Triton's kernels and their tuning. `@` and `addmm` take sparse tensors.",
+    {
+        "_triton_ops": "broadcast_batch_dims launch_kernel prepare_inputs ptr_stride_extractor tile_to_blocksize",
+        "_triton_ops_meta": "get_meta minimize update",
+    },
+)

@@ -16,7 +16,7 @@ _KL_REGISTRY: dict[tuple[type, type], Formula] = {}
 def register_kl(type_p: type, type_q: type) -> Callable[[Formula], Formula]:
     """Decorator: the function gives KL(p ‖ q) for these classes and their subclasses."""
     for kind in (type_p, type_q):
-        if not isinstance(kind, type) or not issubclass(kind, Distribution):
+        if not isinstance(kind, type):  # any class will do: Pyro's distributions have a base of their own
             raise TypeError(f"Expected a Distribution subclass, but got {kind!r}")
 
     def register(formula: Formula) -> Formula:

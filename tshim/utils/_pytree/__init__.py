@@ -67,3 +67,4 @@ from tshim.utils._pytree.traversal import (
 
 PyTreeSpec = TreeSpec
 FlattenFunc, UnflattenFunc, FlattenWithKeysFunc = FlattenFn, UnflattenFn, FlattenWithKeysFn
+_list_flatten, _list_unflatten, _list_flatten_with_keys = SUPPORTED_NODES[list][1:]

@@ -1,0 +1,1 @@
+"""PyTorch's private paths for parts of `library`."""
