@@ -15,7 +15,7 @@ from tshim._registry.table import BY_BASE, Entry
 
 # Only custom operators have these.
 _CUSTOM_TAGS = """cudagraph_unsafe flexible_layout generated inplace needs_contiguous_strides needs_exact_strides
-    needs_fixed_stride_order out out_variant pt2_compliant_tag view_copy""".split()
+    needs_fixed_stride_order out out_variant pt2_compliant_tag view_copy nondeterministic_bitwise""".split()
 _TAGS = {*_CUSTOM_TAGS, *(tag for entry in _table.entries() for tag in entry.tags)}
 Tag = _enum.Enum("Tag", sorted(_TAGS), module="tshim")  # type: ignore[misc]
 # `cond` and its kin are plain functions here, so nothing is one of these.
@@ -169,16 +169,14 @@ class _CustomNamespace:
 
 load_library, loaded_libraries = _extensions.load_library, _extensions.loaded
 
-# PyTorch's own namespaces that are filled through `library`, by the name in `upward` of the module that does it.
-_DEFINED_BY = {"profiler": "profiler_operators"}
-_DEFINED_BY |= dict.fromkeys(("c10d", "c10d_functional", "_c10d_functional"), "collective_operators")
-
 
 def __getattr__(name: str) -> Any:
     """As in PyTorch, every name is a namespace, which is empty until operators are defined in it."""
     if name.startswith("__"):
         raise AttributeError(f"module 'tshim.ops' has no attribute {name!r}")
     namespace = globals()[name] = _QuantizedNamespace() if name == "quantized" else _CustomNamespace(name)
-    if name in _DEFINED_BY:
-        _upward.resolve(_DEFINED_BY[name])
+    if name == "profiler":
+        _upward.resolve("profiler_operators")
+    elif name in ("c10d", "c10d_functional", "_c10d_functional"):
+        _upward.resolve("collective_operators")
     return namespace
