@@ -24,5 +24,8 @@ def empty_cache() -> None:
 declare(
     __name__,
     "Test torch.mps.is_available() first.",
-    {"": "Event current_allocated_memory driver_allocated_memory get_rng_state set_rng_state synchronize"},
+    {
+        "": """Event compile_shader current_allocated_memory driver_allocated_memory get_rng_state
+            recommended_max_memory set_rng_state synchronize"""
+    },
 )

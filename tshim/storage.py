@@ -31,6 +31,8 @@ class _StorageType(type):
         """A copy of `count` elements of an object with the buffer protocol."""
         return cls(wrap_storage=UntypedStorage.from_buffer(buffer, byte_order, count, offset, cls.dtype))
 
+    _from_buffer = from_buffer
+
     def from_file(cls, filename: Any, shared: bool = False, size: int = 0) -> TypedStorage:
         """The first `size` elements of a file, mapped into memory."""
         return cls(wrap_storage=UntypedStorage.from_file(filename, shared, size * cls.dtype.itemsize))

@@ -23,6 +23,10 @@ def flags(fp32_precision: str = "none") -> _Iterator[None]:
         yield
 
 
+# PyTorch's test suite can freeze the switches outside such a block. Here they can always be set.
+__allow_nonbracketed_mutation = _contextlib.nullcontext
+
+
 class _Switches(_ModuleType):
     fp32_precision = _precision.setting("all")
 

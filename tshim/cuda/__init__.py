@@ -315,6 +315,12 @@ def init() -> None:
     current_device()
 
 
+def _lazy_call(callable: Any) -> None:
+    """Call a function that needs a GPU, unless there is none."""
+    if is_available():
+        callable()
+
+
 def current_device() -> int:
     """The index that "cuda" stands for."""
     return locate("cuda", None).index or 0

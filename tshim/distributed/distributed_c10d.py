@@ -149,3 +149,18 @@ def _get_default_group() -> _groups.BaseGroup:
 
 def _get_default_store() -> Store:
     return _groups.world().store
+
+
+def _rank_not_in_group(group: _groups.BaseGroup | int | None) -> bool:
+    return type(group) is int and group == GroupMember.NON_GROUP_MEMBER
+
+
+_get_global_rank = get_global_rank
+_all_gather_base, _reduce_scatter_base = all_gather_into_tensor, reduce_scatter_tensor
+
+
+def __getattr__(name: str) -> dict[_groups.BaseGroup, tuple[str, Store]]:
+    if name != "_pg_map":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    world = _groups.World.current
+    return {} if world is None else {each: (each.name(), world.store) for each in world.groups}

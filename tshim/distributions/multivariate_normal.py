@@ -5,6 +5,7 @@ from tshim import Tensor
 from tshim.distributions import constraints
 from tshim.distributions._covariance import FORMS, Gaussian, factor_of, given_form
 from tshim.distributions.distribution import SCALAR, Shape
+from tshim.distributions.distribution import Distribution as Distribution
 from tshim.distributions.utils import (
     _standard_normal,
 )

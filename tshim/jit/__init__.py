@@ -5,6 +5,7 @@ Libraries decorate their code with these names at import, so all that records a 
 
 from typing import TYPE_CHECKING, Final
 
+from tshim._compat.placeholders import declare
 from tshim._core.packages import on_first_use
 from tshim.jit import annotations
 from tshim.jit._markers import *  # noqa: F403
@@ -36,3 +37,4 @@ __getattr__ = on_first_use(
     _serialization="export_opnames load save",
     _freeze="freeze optimize_for_inference",
 )
+declare(__name__, "", {"": "_get_trace_graph"})

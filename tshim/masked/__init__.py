@@ -1,5 +1,6 @@
 """Reductions and normalisations that leave out the elements where a mask is false."""
 
+from tshim._compat.placeholders import declare
 from tshim.masked._elementwise import cumprod, cumsum, log_softmax, logaddexp, normalize, softmax, softmin
 from tshim.masked._reductions import amax, amin, argmax, argmin, logsumexp, mean, median, norm, prod, std, sum, var
 
@@ -26,7 +27,4 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> object:
-    if name in ("MaskedTensor", "as_masked_tensor", "is_masked_tensor", "masked_tensor"):
-        raise AttributeError(f"masked.{name} is not implemented in tshim. Pass mask= to the functions of `masked`.")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+declare(__name__, "", {"": "MaskedTensor"})

@@ -1,6 +1,7 @@
 """The standard library's `multiprocessing`, with processes in which JAX works, and tensors in shared memory."""
 
 import multiprocessing as _standard
+import threading as _threading
 
 from tshim.multiprocessing._context import CONTEXT as _CONTEXT
 from tshim.multiprocessing.reductions import init_reductions
@@ -115,3 +116,7 @@ def set_sharing_strategy(new_strategy: str) -> None:
     if new_strategy not in get_all_sharing_strategies():
         raise AssertionError(f"the sharing strategy must be 'file_descriptor' or 'file_system', not {new_strategy!r}")
     _strategy = new_strategy
+
+
+def _set_thread_name(name: str) -> None:
+    _threading.current_thread().name = name

@@ -1,12 +1,7 @@
 """The older spellings of `amp`, for GPUs."""
 
-from tshim._core.device import available
 from tshim.cuda.amp.autocast_mode import autocast, custom_bwd, custom_fwd
+from tshim.cuda.amp.common import amp_definitely_not_available
 from tshim.cuda.amp.grad_scaler import GradScaler
 
 __all__ = ["GradScaler", "amp_definitely_not_available", "autocast", "custom_bwd", "custom_fwd"]
-
-
-def amp_definitely_not_available() -> bool:
-    """Whether there is no GPU."""
-    return not available("cuda")

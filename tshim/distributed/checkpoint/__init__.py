@@ -29,6 +29,8 @@ declare(
             load_sharded_optimizer_state_dict {_HUGGING_FACE}""",
         "_consolidate_hf_safetensors": "consolidate_safetensors_files",
         "hf_storage": _HUGGING_FACE,
+        "planner": "LoadPlan LoadPlanner SavePlan SavePlanner",
+        "storage": "StorageReader StorageWriter",
         "optimizer": "load_sharded_optimizer_state_dict",
     },
 )

@@ -5,9 +5,29 @@ from typing import Any
 import tshim
 from tshim import Tensor
 from tshim.distributed.checkpoint import _common
-from tshim.distributed.checkpoint.default_planner import DefaultLoadPlanner
+from tshim.distributed.checkpoint.default_planner import DefaultLoadPlanner, _EmptyStateDictLoadPlanner
 from tshim.distributed.checkpoint.filesystem import FileSystemReader
 from tshim.distributed.checkpoint.stateful import Stateful
+from tshim.utils._pytree import tree_map_only
+
+
+def _with_lists(value: Any, routes: set[Any], route: tuple[Any, ...] = ()) -> Any:
+    """A dict that was built from positions was a list."""
+    if route in routes:
+        return value
+    found = {key: _with_lists(item, routes, (*route, key)) for key, item in value.items()}
+    return [found.get(n, {}) for n in range(max(found) + 1)] if type(next(iter(found), None)) is int else found
+
+
+def whole_state(reader: FileSystemReader) -> Any:
+    """The nested state that was saved. Its tensors are mapped from the file."""
+    items, state = reader._read(), dict[Any, Any]()
+    for route, value in items.items():
+        holder = state
+        for step in route[:-1]:
+            holder = holder.setdefault(step, {})
+        holder[route[-1]] = value
+    return _with_lists(state, set(items))
 
 
 def _matched(state: dict[str, Any], reader: FileSystemReader, partial: bool) -> list[tuple[Any, Any, Any]]:
@@ -67,7 +87,15 @@ def load_state_dict(
     process_group: Any = None,
     coordinator_rank: int = 0,
     no_dist: bool = False,
-    planner: DefaultLoadPlanner | None = None,
+    planner: DefaultLoadPlanner | _EmptyStateDictLoadPlanner | None = None,
 ) -> None:
     """The older form of `load`."""
-    load(state_dict, storage_reader=storage_reader, planner=planner, process_group=process_group, no_dist=no_dist)
+    if not isinstance(planner, _EmptyStateDictLoadPlanner):
+        load(state_dict, storage_reader=storage_reader, planner=planner, process_group=process_group, no_dist=no_dist)
+    elif state_dict:
+        raise AssertionError("this planner fills an empty state_dict")
+    else:
+        state_dict.update(tree_map_only(Tensor, Tensor.clone, whole_state(storage_reader)))
+
+
+_load_state_dict = load_state_dict

@@ -23,3 +23,7 @@ class DefaultLoadPlanner:
     flatten_state_dict: bool = True
     flatten_sharded_tensors: bool = True
     allow_partial_load: bool = False
+
+
+class _EmptyStateDictLoadPlanner:
+    """Has an empty state take all that the checkpoint holds."""

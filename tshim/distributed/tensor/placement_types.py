@@ -31,6 +31,15 @@ class Shard(Placement):
     def __str__(self) -> str:
         return f"S({self.dim})"
 
+    @staticmethod
+    def local_shard_size_and_offset(curr_local_size: int, num_chunks: int, rank: int) -> tuple[int, int]:
+        """The length and the start of a rank's chunk. The last chunks may be short, or empty."""
+        chunk = -(-curr_local_size // num_chunks)
+        start = min(chunk * rank, curr_local_size)
+        return min(chunk, curr_local_size - start), start
+
+    _local_shard_size_and_offset = local_shard_size_and_offset
+
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class _StridedShard(Placement):

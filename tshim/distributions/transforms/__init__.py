@@ -20,6 +20,7 @@ from tshim.distributions.transforms.elementwise import (
     SigmoidTransform,
     SoftplusTransform,
     TanhTransform,
+    _clipped_sigmoid,  # noqa: F401
 )
 from tshim.distributions.transforms.structured import (
     CorrCholeskyTransform,

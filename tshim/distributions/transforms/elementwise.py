@@ -59,13 +59,17 @@ class PowerTransform(Comparable):
     inverse_shape = forward_shape
 
 
+def _clipped_sigmoid(x: Tensor) -> Tensor:
+    return inside_unit_interval(x.sigmoid())
+
+
 class SigmoidTransform(Comparable):
     """y = 1 / (1 + exp(-x)), kept strictly between 0 and 1."""
 
     domain, codomain, bijective, sign = constraints.real, constraints.unit_interval, True, 1
 
     def _call(self, x: Tensor) -> Tensor:
-        return inside_unit_interval(x.sigmoid())
+        return _clipped_sigmoid(x)
 
     def _inverse(self, y: Tensor) -> Tensor:
         return inside_unit_interval(y).logit()

@@ -91,7 +91,7 @@ from tshim.nn.functional._margin_losses import (
     triplet_margin_loss,
     triplet_margin_with_distance_loss,
 )
-from tshim.nn.functional._multi_head import multi_head_attention_forward
+from tshim.nn.functional._multi_head import _canonical_mask, _none_or_dtype, multi_head_attention_forward  # noqa: F401
 from tshim.nn.functional._normalization import (
     batch_norm,
     group_norm,

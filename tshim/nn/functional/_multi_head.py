@@ -1,6 +1,7 @@
 """Multi-head attention, from the inputs' projections to the output's."""
 
 import math
+import warnings
 from typing import Any
 
 import tshim
@@ -16,6 +17,24 @@ def additive_mask(mask: Tensor | None, name: str, dtype: Any) -> Tensor | None:
     if mask.dtype != tshim.bool:
         raise AssertionError(f"only bool and floating types of {name} are supported, got {mask.dtype}")
     return tshim.zeros_like(mask, dtype=dtype).masked_fill(mask, -math.inf)
+
+
+def _none_or_dtype(input: Tensor | None) -> tshim.dtype | None:
+    return None if input is None else input.dtype
+
+
+def _canonical_mask(
+    mask: Tensor | None,
+    mask_name: str,
+    other_type: tshim.dtype | None,
+    other_name: str,
+    target_type: tshim.dtype,
+    check_other: bool = True,
+) -> Tensor | None:
+    """`additive_mask`, with a warning if the mask that it will be merged with has another dtype."""
+    if check_other and mask is not None and other_type not in (None, mask.dtype):
+        warnings.warn(f"Support for mismatched {mask_name} and {other_name} is deprecated.", stacklevel=2)
+    return additive_mask(mask, mask_name, target_type)
 
 
 def _expect(name: str, actual: Any, expected: Any) -> None:

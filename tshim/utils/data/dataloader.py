@@ -40,6 +40,18 @@ class _InfiniteConstantSampler(Sampler[None]):
         return itertools.repeat(None)
 
 
+def _sharding_worker_init_fn(
+    worker_init_fn: _worker_init_fn_t | None, world_size: int, rank_id: int, worker_id: int
+) -> None:
+    """Give a worker of another library's loader its shard of a DataPipe, and then call `worker_init_fn`."""
+    info = get_worker_info()
+    if info is None:
+        raise AssertionError("_sharding_worker_init_fn must run in a DataLoader's worker")
+    graph_settings.shard_if_pipe(info.dataset, info.num_workers * world_size, worker_id * world_size + rank_id)
+    if worker_init_fn is not None:
+        worker_init_fn(worker_id)
+
+
 def _check_workers(num_workers: int, timeout: float, prefetch_factor: int | None, persistent_workers: bool) -> None:
     for name, value in (("num_workers", num_workers), ("timeout", timeout), ("prefetch_factor", prefetch_factor or 0)):
         if value < 0:

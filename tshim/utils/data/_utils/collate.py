@@ -1,6 +1,7 @@
 """Turning a list of samples into one batch of the same structure."""
 
 import copy
+import re
 from collections.abc import Callable, Mapping, MutableMapping, MutableSequence, Sequence
 from typing import Any
 
@@ -13,6 +14,9 @@ from tshim._core.state import state
 from tshim._core.tensor import Tensor, wrap
 from tshim._registry import aten
 from tshim._tensor.construction import as_tensor, tensor
+
+# Finds the NumPy dtypes of strings and objects, which no tensor has, in `dtype.str`.
+np_str_obj_array_pattern = re.compile("[OSUa]")
 
 CollateMap = dict[Any, Callable[..., Any]]
 

@@ -28,6 +28,8 @@ class _BaseDataLoaderIter:
         self._auto_collation, self._drop_last = loader._auto_collation, loader.drop_last
         self._collate_fn, self._index_sampler = loader.collate_fn, loader._index_sampler
         self._num_workers, self._pin_memory = loader.num_workers, loader.pin_memory and can_pin()
+        self._pin_memory_device = loader.pin_memory_device or None
+        self._timeout, self._persistent_workers = loader.timeout, loader.persistent_workers
         group = running_group()
         self._world_size: int = 1 if group is None else group.get_world_size()
         self._rank: int = 0 if group is None else group.get_rank()
@@ -45,6 +47,12 @@ class _BaseDataLoaderIter:
         self._sampler_iter = iter(self._index_sampler)
         self._IterableDataset_len_called = loader._IterableDataset_len_called
         self._num_yielded = 0
+
+    def _reset(self, loader: Any, first_iter: bool = False) -> None:
+        self._rewind(loader)
+
+    def _next_index(self) -> Any:
+        return next(self._sampler_iter)
 
     def _next_data(self) -> Any:
         raise NotImplementedError
@@ -80,7 +88,7 @@ class _SingleProcessDataLoaderIter(_BaseDataLoaderIter):
         self._dataset_fetcher = _DatasetKind.create_fetcher(self._dataset_kind, *arguments)
 
     def _next_data(self) -> Any:
-        return self._dataset_fetcher.fetch(next(self._sampler_iter))
+        return self._dataset_fetcher.fetch(self._next_index())
 
 
 class _MultiProcessingDataLoaderIter(_BaseDataLoaderIter):
@@ -94,8 +102,7 @@ class _MultiProcessingDataLoaderIter(_BaseDataLoaderIter):
         super().__init__(loader)
         if not loader.prefetch_factor or loader.prefetch_factor < 0:
             raise AssertionError(f"prefetch_factor must be positive, but it is {loader.prefetch_factor}")
-        self._prefetch_factor, self._timeout, self._in_order = loader.prefetch_factor, loader.timeout, loader.in_order
-        self._persistent_workers = loader.persistent_workers
+        self._prefetch_factor, self._in_order = loader.prefetch_factor, loader.in_order
         self._next_task = 0
         self._pool = self._start_workers(loader)
         self._workers, self._shutdown = self._pool.workers, False
@@ -146,7 +153,7 @@ class _MultiProcessingDataLoaderIter(_BaseDataLoaderIter):
         if not self._active:
             return
         try:
-            indices = next(self._sampler_iter)
+            indices = self._next_index()
         except StopIteration:
             return
         number = self._choose_worker()

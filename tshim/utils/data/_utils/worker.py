@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import copy
 import dataclasses
+import multiprocessing
 import threading
-import traceback
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tshim._compat.exception_wrapper import ExceptionWrapper
 from tshim.utils.data import graph_settings
 from tshim.utils.data._utils.fetch import _DatasetKind
 
@@ -41,46 +41,36 @@ def _generate_state(base_seed: int, worker_id: int) -> list[int]:
     return np.random.SeedSequence([worker_id, base_seed & 0xFFFFFFFF, base_seed >> 32, 0]).generate_state(4).tolist()
 
 
-class _Verbatim(str):
-    """KeyError shows the `repr` of its argument, which would put a traceback on one line."""
-
-    def __repr__(self) -> str:
-        return str(self)
-
-
-class Failure:
+class Failure(ExceptionWrapper):
     """An exception on its way from a worker to the loop that reads the batches."""
 
     def __init__(self, error: BaseException, info: WorkerInfo) -> None:
-        self.cls: type[BaseException] = type(error)
         place = f"{'thread' if info.worker_method == 'thread' else 'process'} {info.id}"
-        original = "".join(traceback.format_exception(error))
-        self.message = f"Caught {self.cls.__name__} in DataLoader worker {place}.\nOriginal {original}"
-        self.spare: BaseException | None = None
-        if self._rebuilt() is None:
-            try:
-                self.spare = copy.copy(error)
-            except Exception:
-                self.spare = None
+        super().__init__((type(error), error, error.__traceback__), f"in DataLoader worker {place}")
 
-    def _rebuilt(self) -> BaseException | None:
-        try:
-            return self.cls(_Verbatim(self.message) if issubclass(self.cls, KeyError) else self.message)
-        except Exception:
-            return None
 
-    def simplified(self) -> Failure:
-        """For an exception that cannot be pickled."""
-        self.cls, self.spare = RuntimeError, None
-        return self
+class ManagerWatchdog:
+    """Made in a worker process, it tells whether the process that started the worker still runs."""
 
-    def exception(self) -> BaseException:
-        """Of the original class, unless that can neither be made from a message nor be copied."""
-        if self.spare is None:
-            rebuilt = self._rebuilt()
-            return RuntimeError(self.message) if rebuilt is None else rebuilt
-        self.spare.add_note(self.message)
-        return vars(self).pop("spare")  # kept, it would form a cycle with its traceback, and so keep the workers
+    def __init__(self) -> None:
+        self._parent = multiprocessing.parent_process()
+
+    def is_alive(self) -> bool:
+        return self._parent is None or self._parent.is_alive()
+
+
+@dataclasses.dataclass(frozen=True)
+class _IterableDatasetStopIteration:
+    """`Exhausted`, for the loaders of other libraries."""
+
+    worker_id: int
+
+
+@dataclasses.dataclass(frozen=True)
+class _ResumeIteration:
+    """`Restart`, for the loaders of other libraries."""
+
+    seed: int | None = None
 
 
 class Exhausted:

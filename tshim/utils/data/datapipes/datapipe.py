@@ -184,3 +184,23 @@ class MapDataPipe(_Chainable, Dataset[_T_co]):
     """Samples by key. Define `__getitem__` and `__len__`."""
 
     functions: ClassVar[dict[str, Callable[..., Any]]] = {}
+
+
+class _Forwarding:
+    """PyTorch wraps a pipe to pickle its lambdas. tshim's workers take those as they are, so this only forwards."""
+
+    def __init__(self, datapipe: Any) -> None:
+        self._datapipe = datapipe
+
+    def __len__(self) -> int:
+        return len(self._datapipe)
+
+
+class _IterDataPipeSerializationWrapper(_Forwarding, IterDataPipe[_T_co]):
+    def __iter__(self) -> Iterator[_T_co]:
+        return iter(self._datapipe)
+
+
+class _MapDataPipeSerializationWrapper(_Forwarding, MapDataPipe[_T_co]):
+    def __getitem__(self, index: Any) -> Any:
+        return self._datapipe[index]
