@@ -2,9 +2,10 @@ PYTHON ?= python3
 VENV ?= .venv
 REFERENCE ?= .venv-reference
 LIBRARIES ?= .venv-libraries
+CENSUS ?= .venv-census
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-accelerators replay-cuda replay-tpu test-libraries test-foreign lint reference record-libraries bench
+.PHONY: demo test test-accelerators replay-cuda replay-tpu test-libraries test-foreign census lint reference record-libraries bench
 
 demo: $(VENV)/ready
 	$(BIN)/python -m tshim examples/gpt.py
@@ -39,6 +40,10 @@ test-foreign: $(VENV)/ready $(REFERENCE)/libraries
 	$(REFERENCE)/bin/python -m conformance.foreign save $(FOREIGN)
 	$(BIN)/python -m conformance.foreign check $(FOREIGN)
 
+# Imports the packages of tools/census.txt, and ranks what they use and tshim lacks. `PACKAGES='monai captum'` does a few.
+census: $(CENSUS)/ready $(REFERENCE)/ready
+	$(CENSUS)/bin/python tools/census.py --torch $(REFERENCE)/bin/python $(PACKAGES)
+
 lint: $(VENV)/ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -71,6 +76,16 @@ $(LIBRARIES)/ready: pyproject.toml tests/libraries/requirements.txt
 	$(LIBRARIES)/bin/python -m pip install --quiet --no-compile --editable '.[test]'
 	$(LIBRARIES)/bin/tshim link
 	$(LIBRARIES)/bin/python -m pip install --quiet --no-compile --requirement tests/libraries/requirements.txt
+	touch $@
+
+# uv, unlike pip, can leave out the PyTorch and Triton that packages ask for.
+$(CENSUS)/ready: pyproject.toml tools/census.txt
+	$(PYTHON) -m venv $(CENSUS)
+	$(CENSUS)/bin/python -m pip install --quiet uv
+	printf 'torch\ntriton\n' > $(CENSUS)/excluded.txt
+	$(CENSUS)/bin/uv pip install --quiet --python $(CENSUS) --excludes $(CENSUS)/excluded.txt \
+		--editable . --requirements tools/census.txt
+	$(CENSUS)/bin/tshim link
 	touch $@
 
 $(REFERENCE)/ready:

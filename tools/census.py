@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from tshim._dropin.check import findings
 
+LIST = Path(__file__).with_suffix(".txt")
 IMPORT = """
 import importlib, sys
 for name in sys.argv[1:]:
@@ -45,7 +46,7 @@ class Package(NamedTuple):
 def read_list(text: str) -> list[Package]:
     """The packages of lines such as `pyro-ppl==1.9.2  # pyro pyro.infer`."""
     rows = (line.partition("#") for line in text.splitlines())
-    return [Package(pin.partition("==")[0], imports.split()) for pin, _, imports in rows if pin.strip()]
+    return [Package(pin.partition("==")[0], imports.split()) for pin, _, imports in rows if pin and imports]
 
 
 def import_error(package: Package, timeout: float = 600) -> str | None:
@@ -109,7 +110,7 @@ def report_imports(packages: list[Package]) -> bool:
 
 
 def main() -> int:
-    listed = {package.name: package for package in read_list(Path(__file__).with_suffix(".txt").read_text())}
+    listed = {package.name: package for package in read_list(LIST.read_text())}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("packages", nargs="*", help="names from census.txt (default: all)")
     parser.add_argument("--only", choices=["names", "imports"], help="do one half of the census")

@@ -3,6 +3,7 @@
 import importlib.util
 import sys as _sys
 import typing as _typing
+import warnings as _warnings
 from math import e, inf, nan, pi
 
 from tshim import _tensor, _utils, functional
@@ -124,8 +125,10 @@ _packages.upward.paths.update(
     sync_batch_norm="tshim.distributed._batch_norm:batch_norm",  # `nn.SyncBatchNorm`
     func="tshim.func",  # `flex_attention`, and forward mode in `gradcheck` and `jacobian`
     get_device_module="tshim._devices:get_device_module",  # `_utils._get_device_module`
+    is_compiling="tshim.compiler:is_compiling",  # `_utils.is_compiling`
     jit_archives="tshim.jit._serialization",  # `ScriptModule.save` and `.graph`
     load="tshim.serialization:load",  # `storage._load_from_bytes`
+    operator_signatures="tshim.fx.operator_schemas:get_signature_for_torch_op",  # `overrides.get_testing_overrides`
     ops="tshim.ops",  # `_ops.OpOverload`
     Parameter="tshim.nn.parameter:Parameter",  # `_utils._rebuild_parameter`
     pickling="tshim._utils",  # a storage's `__reduce__`
@@ -181,6 +184,7 @@ _LAZY = {
         uint6 uint7 bit bits8 bits16 bits1x8 bits2x4 bits4x2""",
     "signal": "windows",
     "classes": "ScriptObject",
+    "_C._torchscript": "DeviceObjType FloatType TensorType",
     "_kinds.quantized.recurrent": "quantized_gru quantized_lstm",
     "jit": "fork wait Future ScriptModule",
     "_core.cards": "AcceleratorError",
@@ -195,6 +199,9 @@ def __getattr__(name: str) -> _typing.Any:
     if name in _HOMES:
         found = globals()[name] = getattr(importlib.import_module(f"tshim.{_HOMES[name]}"), name)
         return found
+    if name == "set_vital":
+        _warnings.warn("'set_vital' is deprecated, and does nothing", stacklevel=2)
+        return lambda *args: None
     if name == "torch":  # PyTorch's root imports itself, and programs have come to write `torch.torch.Tensor`
         return _sys.modules[__name__]
     is_module_name = name.isidentifier() and (name in ("__config__", "__future__") or name[:2] != "__")

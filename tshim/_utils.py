@@ -14,6 +14,8 @@ from typing import Any
 
 import numpy as np
 
+from tshim._compat.exception_wrapper import ExceptionWrapper as ExceptionWrapper
+from tshim._compat.utilities import _flatten_dense_tensors, _get_device_index, _unflatten_dense_tensors, is_compiling  # noqa: F401
 from tshim._core import dtypes, formats
 from tshim._core.backends import available
 from tshim._core.device import CPU, META

@@ -1,6 +1,7 @@
 """Taking over public functions with `__torch_function__`."""
 
 import functools
+import inspect
 from collections.abc import Callable, Iterable
 from typing import Any, Self
 
@@ -15,6 +16,7 @@ __all__ = [
     "TorchFunctionMode",
     "get_default_nowrap_functions",
     "get_overridable_functions",
+    "get_testing_overrides",
     "handle_torch_function",
     "has_torch_function",
     "has_torch_function_unary",
@@ -102,6 +104,26 @@ def _named() -> dict[Any, dict[str, Callable[..., Any]]]:
 def get_overridable_functions() -> dict[Any, list[Callable[..., Any]]]:
     """The functions that can be taken over, by the module or class that has them."""
     return {owner: list(functions.values()) for owner, functions in _named().items()}
+
+
+class _Dummy:
+    """Returns -1. It has a function's signature, which for an operator is that of its overload with most arguments."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function, self.__name__ = function, function.__name__
+
+    def __call__(self, *args: Any, **kwargs: Any) -> int:
+        return -1
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        overloads = upward.operator_signatures(self._function)
+        return max(overloads or [inspect.signature(self._function)], key=lambda each: len(each.parameters))
+
+
+def get_testing_overrides() -> dict[Callable[..., Any], Callable[..., int]]:
+    """For each function that can be taken over, one with the same parameters that returns -1."""
+    return {function: _Dummy(function) for functions in _named().values() for function in functions.values()}
 
 
 def resolve_name(f: Any) -> str | None:

@@ -62,10 +62,10 @@ def _log_api_usage_once(event: str) -> None:
     """tshim keeps no record of what is used."""
 
 
-def _get_tracing_state() -> bool | None:
-    from tshim.jit import is_tracing
+def _get_cudnn_enabled() -> bool:
+    from tshim.backends import cudnn
 
-    return is_tracing() or None
+    return bool(cudnn.enabled)
 
 
 def _are_functorch_transforms_active() -> bool:
@@ -99,9 +99,18 @@ def _get_privateuse1_backend_name() -> str:
 declare(__name__, "", {"": "PyTorchFileReader PyTorchFileWriter _ExcludeDispatchKeyGuard"})
 
 
+_on_first_use = on_first_use(
+    __name__,
+    _torchscript="""DeviceObjType FloatType FunctionSchema Graph ScriptMethod ScriptObject TensorType Value
+        _get_tracing_state _is_tracing _jit_can_fuse_on_cpu _jit_can_fuse_on_gpu _jit_clear_class_registry
+        _jit_override_can_fuse_on_cpu _jit_override_can_fuse_on_gpu _jit_set_nvfuser_enabled _jit_set_nvfuser_guard_mode
+        _jit_set_profiling_executor _jit_set_profiling_mode _jit_set_texpr_fuser_enabled""",
+)
+
+
 def __getattr__(name: str) -> Any:
     if name != "_distributed_c10d":
-        return on_first_use(__name__)(name)
+        return _on_first_use(name)
     from tshim import distributed
 
     return distributed

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from tshim._tape.duals import Dual
     from tshim._tape.engine import Pass
     from tshim._tape.transforms import Transform
+    from tshim.jit._listing import Graph
 
 
 class _State(threading.local):
@@ -36,12 +37,15 @@ class _State(threading.local):
         self.stack: dict[str, Rest] = {}
         self.trace: Any = None
         self.recorder: Recorder | None = None
+        self.listing: Graph | None = None
         # Inside a compiled function whose Python runs; and the count of backward passes when one last ended.
         self.compiling, self.compiled_at = False, -1
         # The sizes that are known to change in the latest such call.
         self.declared_sizes: set[int] = set()
         # Inside `export.export`, which runs the code eagerly while it records.
         self.exporting = False
+        # Inside `implicit_replication`, where plain tensors are taken to be the same in every process.
+        self.plain_is_replicated = False
         # Between a CUDA graph's `capture_begin` and `capture_end`.
         self.capturing = False
         # The open levels of `vmap` and of forward-mode differentiation, outermost first.

@@ -1,8 +1,10 @@
 """The settings of PyTorch's code generator, which training scripts set in passing."""
 
 from types import SimpleNamespace
+from typing import Any
 
 from tshim._compat.placeholders import declare
+from tshim.compiler import cudagraph_mark_step_begin as cudagraph_mark_step_begin
 from tshim.compiler._tuning import settings
 
 config = settings(
@@ -18,5 +20,34 @@ config = settings(
     trace=SimpleNamespace(enabled=False),
     triton=SimpleNamespace(cudagraph_trees=True, cudagraphs=False, unique_kernel_names=True),
 )
+
+_TUNED = {"max_autotune": True, "coordinate_descent_tuning": True}
+_GRAPHED = {"triton.cudagraphs": True}
+
+
+def list_mode_options(mode: str | None = None, dynamic: bool | None = None) -> dict[str, Any]:
+    """The `options` of `compile` that mean the same as a mode, or without one those of each mode."""
+    modes: dict[str, dict[str, bool]] = {
+        "default": {},
+        "lite": {},
+        "reduce-overhead": dict(_GRAPHED),
+        "max-autotune-no-cudagraphs": dict(_TUNED),
+        "max-autotune": _TUNED | _GRAPHED,
+    }
+    if mode and mode not in modes:
+        raise RuntimeError(f"Unrecognized mode={mode}, should be one of: {', '.join(modes)}")
+    return modes[mode] if mode else modes
+
+
+def list_options() -> list[str]:
+    """The names of the settings in `config`."""
+    names = []
+    for name, value in vars(config).items():
+        if isinstance(value, SimpleNamespace):
+            names += [f"{name}.{inner}" for inner in vars(value)]
+        elif not name.startswith("_") and not callable(value):
+            names.append(name)
+    return names
+
 
 declare(__name__, "Use torch.compile or torch.export.", {"": "aoti_compile_and_package aoti_load_package compile"})

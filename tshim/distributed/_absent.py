@@ -1,5 +1,7 @@
 """The parts of `torch.distributed` that can be imported, and raise when they are used."""
 
+import enum
+
 from tshim._compat.placeholders import declare, submodule
 
 declare(
@@ -13,4 +15,6 @@ declare(
         "rpc": "RRef TensorPipeRpcBackendOptions get_worker_info init_rpc remote rpc_async rpc_sync shutdown",
     },
 )
-vars(submodule("tshim.distributed", "rpc")).update(is_available=lambda: False)
+vars(submodule("tshim.distributed", "rpc")).update(
+    is_available=lambda: False, BackendType=enum.Enum("BackendType", "TENSORPIPE")
+)

@@ -4,7 +4,7 @@ import sys
 
 from tshim.distributed import tensor
 from tshim.distributed.tensor import *  # noqa: F403
-from tshim.distributed.tensor import DeviceMesh, experimental, init_device_mesh, placement_types  # type: ignore[attr-defined]
+from tshim.distributed.tensor import DeviceMesh, experimental, init_device_mesh, placement_types
 
 __all__ = [*tensor.__all__, "DeviceMesh", "init_device_mesh"]
 __path__: list[str] = []

@@ -5,7 +5,6 @@ Libraries decorate their code with these names at import, so all that records a 
 
 from typing import TYPE_CHECKING, Final
 
-from tshim._compat.placeholders import declare
 from tshim._core.packages import on_first_use
 from tshim.jit import annotations
 from tshim.jit._markers import *  # noqa: F403
@@ -35,6 +34,6 @@ __getattr__ = on_first_use(
     __name__,
     _trace="TopLevelTracedModule TracedModule trace trace_module",
     _serialization="export_opnames load save",
+    _listing="_get_trace_graph",
     _freeze="freeze optimize_for_inference",
 )
-declare(__name__, "", {"": "_get_trace_graph"})

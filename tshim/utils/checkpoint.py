@@ -24,6 +24,7 @@ __all__ = [
     "CheckpointError",
     "CheckpointPolicy",
     "SelectiveCheckpointContext",
+    "check_backward_validity",
     "checkpoint",
     "checkpoint_sequential",
     "create_selective_checkpoint_contexts",
@@ -44,6 +45,14 @@ def _style(use_reentrant: bool | None) -> bool:
     if use_reentrant is None:
         warnings.warn("checkpoint: pass use_reentrant explicitly. False is the recommended value.", stacklevel=3)
     return use_reentrant is None or use_reentrant
+
+
+def check_backward_validity(inputs: Sequence[Any]) -> bool:
+    """Whether a gradient can reach a reentrant checkpoint of these arguments. It warns if not."""
+    reached = any(isinstance(value, Tensor) and value.requires_grad for value in inputs)
+    if not reached:
+        warnings.warn("None of the inputs have requires_grad=True. Gradients will be None", stacklevel=3)
+    return reached
 
 
 def checkpoint(
@@ -85,8 +94,7 @@ def checkpoint(
     if _style(use_reentrant):
         if kwargs or debug or context_fn is not noop_context_fn:
             raise ValueError("keyword arguments, `context_fn` and `debug` need use_reentrant=False")
-        if not any(isinstance(value, Tensor) and value.requires_grad for value in args):
-            warnings.warn("None of the inputs have requires_grad=True. Gradients will be None", stacklevel=2)
+        if not check_backward_validity(args):
             return no_grad()(function)(*args)
     if not state.grad_enabled:
         return function(*args, **kwargs)

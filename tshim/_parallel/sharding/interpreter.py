@@ -118,7 +118,7 @@ def _is_elementwise(computation: Computation) -> bool:
 
 def _check_mixing(computation: Computation, tensors: Sequence[Tensor]) -> None:
     """Each process has its own plain tensors. Only constants, such as a mask, are taken to be the same in all."""
-    if computation.targets or not hasattr(computation, "definition"):
+    if computation.targets or not hasattr(computation, "definition") or state.plain_is_replicated:
         return
     for tensor in tensors:
         if tensor._storage.sharding is None and tensor.numel() > 1:

@@ -3,6 +3,7 @@
 from tshim._compat.placeholders import declare
 from tshim.distributed.device_mesh import DeviceMesh as DeviceMesh
 from tshim.distributed.device_mesh import init_device_mesh as init_device_mesh
+from tshim.distributed.tensor import experimental as experimental
 from tshim.distributed.tensor._api import DTensor, distribute_tensor
 from tshim.distributed.tensor._factories import empty, full, ones, rand, randn, zeros
 from tshim.distributed.tensor._modules import distribute_module
@@ -25,12 +26,4 @@ __all__ = [
 ]
 
 DTensor.__module__ = __name__
-declare(
-    __name__,
-    "",
-    {
-        "debug": "CommDebugMode visualize_sharding",
-        "experimental": "context_parallel implicit_replication local_map register_sharding",
-        "experimental._attention": "context_parallel set_rotate_method",
-    },
-)
+declare(__name__, "", {"debug": "CommDebugMode visualize_sharding"})
