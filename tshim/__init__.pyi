@@ -36,6 +36,7 @@ from tshim import library as library
 from tshim import linalg as linalg
 from tshim import masked as masked
 from tshim import mps as mps
+from tshim import mtia as mtia
 from tshim import multiprocessing as multiprocessing
 from tshim import nested as nested
 from tshim import nn as nn
@@ -251,6 +252,7 @@ from tshim.functional._shapes import cartesian_prod as cartesian_prod
 from tshim.functional._shapes import meshgrid as meshgrid
 from tshim.functional._shapes import unravel_index as unravel_index
 from tshim.functional._spectral import stft as stft
+from tshim.jit._listing import TensorType as TensorType
 from tshim.jit._markers import Future as Future
 from tshim.jit._markers import fork as fork
 from tshim.jit._markers import wait as wait
@@ -275,12 +277,14 @@ CharStorage: Any
 CharTensor: Any
 ComplexDoubleStorage: Any
 ComplexFloatStorage: Any
+DeviceObjType: Any
 DisableTorchFunction: Any
 def DisableTorchFunctionSubclass(modes_too: _bool = False) -> Iterator[None]: ...
 DoubleStorage: Any
 DoubleTensor: Any
 FloatStorage: Any
 FloatTensor: Any
+FloatType: Any
 HalfStorage: Any
 HalfTensor: Any
 IntStorage: Any

@@ -117,7 +117,7 @@ class _Dummy:
 
     @property
     def __signature__(self) -> inspect.Signature:
-        overloads = upward.operator_signatures(self._function)
+        overloads = [each for each in upward.operator_signatures(self._function) or () if "out" not in each.parameters]
         return max(overloads or [inspect.signature(self._function)], key=lambda each: len(each.parameters))
 
 
