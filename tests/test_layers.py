@@ -153,4 +153,8 @@ def test_packages_that_define_operators_and_methods_import_all_their_files(impor
         for found in pkgutil.iter_modules([str(FILES[package].parent)], f"{package}.")
         if found.name not in graph[package]
     }
-    assert left_out == {"tshim._ops.rare", *graph["tshim._ops.rare"]}  # these load on first use
+    assert left_out == {
+        "tshim._ops.extensions",
+        "tshim._ops.rare",
+        *graph["tshim._ops.rare"],
+    }  # these load on first use

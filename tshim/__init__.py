@@ -137,6 +137,7 @@ _packages.upward.paths.update(
     # Operators that load when a call first needs them.
     collective_operators="tshim.distributed._operators",
     profiler_operators="tshim.compiler._profiler_operators",
+    extension_operators="tshim._ops.extensions",
     rare_operators="tshim._ops.rare",
     **{family: f"tshim._kinds.{family}" for family in ("sparse", "quantized", "nested", "complex32")},
 )

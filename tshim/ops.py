@@ -9,6 +9,7 @@ from tshim._compat.placeholders import placeholder as _placeholder
 from tshim._core.packages import upward as _upward
 from tshim._dispatch import dispatch as _dispatch
 from tshim._dispatch import overrides as _overrides
+from tshim._registry import definitions as _definitions
 from tshim._registry import interfaces as _interfaces
 from tshim._registry import table as _table
 from tshim._registry.table import BY_BASE, Entry
@@ -153,13 +154,16 @@ class _QuantizedNamespace:
 
 
 class _CustomNamespace:
-    """Holds the operators that `library` defines under one name."""
+    """Holds the operators that `library` defines under one name, and those of a compiled extension."""
 
     def __init__(self, name: str) -> None:
         self.__name__ = name
 
     def __getattr__(self, name: str) -> Any:
-        if (compiled := _extensions.find(vars(self).get("__name__", ""), name)) is not None:
+        namespace = vars(self).get("__name__", "")
+        if namespace in _extensions.served and (entry := _definitions.extension(namespace, name)) is not None:
+            return vars(self).setdefault(name, OpOverloadPacket(name, [entry], namespace))
+        if (compiled := _extensions.find(namespace, name)) is not None:
             return compiled
         raise AttributeError(f"'_OpNamespace' '{vars(self).get('__name__')}' object has no attribute '{name}'")
 

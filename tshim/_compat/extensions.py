@@ -10,19 +10,19 @@ from typing import Any
 # The files that `load_library` was given.
 loaded: set[str] = set()
 
-# Packages that catch a failure to load, and then use versions of their operators that are written in Python.
-_WITH_FALLBACKS = frozenset({"torchvision"})
-# What packages ask their extensions at import, with the answers of one that was built with nothing.
-_BUILD_FACTS = {"_torchaudio::cuda_version": None, "_torchaudio::is_align_available": False}
+# The packages whose operators `_ops/extensions` defines, with their namespaces.
+NAMESPACES = {"torchvision": ("torchvision", "image"), "torchaudio": ("torchaudio", "_torchaudio")}
+# The namespaces of those that have asked for their libraries.
+served: set[str] = set()
 
 
 def load_library(path: str | os.PathLike[str]) -> None:
-    """Accept a compiled extension, so that its package imports. Its operators raise when they are called."""
+    """Accept a compiled extension, so that its package imports. Operators that tshim lacks raise when called."""
     file = Path(path).resolve()
     if not file.is_file() or file.stat().st_size == 0:
         raise OSError(f"Could not load this library: {path}. There is no such file, or it is empty.")
-    if file.parent.name in _WITH_FALLBACKS:
-        raise OSError(f"Could not load this library: {path}. tshim cannot run extensions compiled for PyTorch.")
+    folder = Path(path).absolute().parent  # not resolved, since an installer may link each file to its cache
+    served.update(NAMESPACES.get((folder.parent if folder.name == "lib" else folder).name, ()))
     loaded.add(str(file))
 
 
@@ -54,8 +54,6 @@ class CompiledOperator:
         return CompiledOperator(f"{self._qualname}.{overload}", self._path)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if self._qualname in _BUILD_FACTS:
-            return _BUILD_FACTS[self._qualname]
         raise NotImplementedError(
             f"Could not run '{self._qualname.removesuffix('.default')}': it is in {self._path}, and tshim cannot run "
             "extensions that were compiled for PyTorch"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ from tshim._core.spec import Spec
 from tshim._core.stack import Call, Interpreter, Rest
 from tshim._core.state import state
 from tshim._core.tensor import Tensor
-from tshim._core.trees import map_tensors
+from tshim._core.trees import map_tensors, tensors_in
 from tshim._registry import aten
 from tshim._registry.autocast_rules import Cast, rule
 
@@ -39,8 +40,16 @@ def casting(name: str, run: Callable[..., Any], args: Sequence[Any], kwargs: dic
             continue
         narrow = cast is Cast.LOWER or (cast is Cast.WIDEST and all(each.dtype is lower for each in operands))
         dtype = lower if narrow else dtypes.float32
+        if cast is Cast.FULL_AND_BACK and (first := tensors_in((args, kwargs))[0].dtype) in dtypes.HALVES:
+            run = functools.partial(_converted_back, run, device_type, first)
         return Casting(run, dtype, {each._spec for each in operands if each.dtype is not dtype})
     return None
+
+
+def _converted_back(
+    run: Callable[..., Any], device_type: str, dtype: dtypes.dtype, /, *args: Any, **kwargs: Any
+) -> Any:
+    return convert(run(*args, **kwargs), device_type, lambda result: aten._to_copy(result, dtype=dtype))
 
 
 class Casting:

@@ -186,8 +186,10 @@ class Computation:
             if (found := sizing.run(self, tensors, numbers, donate, on_host)) is not None:
                 return found
         for tensor in tensors:
-            if tensor._storage.buffer.padding and over_padding is not None and (not on_host or has_queued(tensors)):
-                if (found := over_padding(self, tensors, numbers, donate)) is not None:
+            if tensor._storage.buffer.padding and over_padding is not None:
+                # A host kernel that cannot join the queue gains nothing from a program for each size.
+                is_compiled = not on_host or (self.queues is not False and has_queued(tensors))
+                if is_compiled and (found := over_padding(self, tensors, numbers, donate)) is not None:
                     return found
                 break
         if state.resting:

@@ -7,6 +7,7 @@ class Cast(enum.Enum):
     LOWER = "to the region's 16-bit dtype"
     FULL = "to float32"
     FULL_UNLESS_TOLD = "to float32, unless the call names a dtype"
+    FULL_AND_BACK = "to float32, and the floating-point results to the first operand's dtype"
     WIDEST = "to float32 if any operand has it, or else to the region's dtype"
     REFUSED = "the operator is unsafe in 16 bits"
 
@@ -31,6 +32,7 @@ _CPU = {
     linalg_tensorsolve lu_solve max_pool3d max_unpool2d max_unpool3d multilabel_margin_loss_forward nanquantile orgqr
     ormqr pinverse polar prod qr quantile reflection_pad1d reflection_pad2d replication_pad1d replication_pad2d
     replication_pad3d stft svd trace triangular_solve view_as_complex""",
+    Cast.FULL_AND_BACK: "nms roi_align",
     Cast.WIDEST: "cat index_copy stack",
 }
 _CUDA = {
@@ -44,6 +46,7 @@ _CUDA = {
     sinh softplus tan upsample_bicubic2d upsample_bilinear2d upsample_linear1d upsample_nearest1d upsample_nearest2d
     upsample_nearest3d upsample_trilinear3d""",
     Cast.FULL_UNLESS_TOLD: "cumprod cumsum linalg_matrix_norm linalg_vector_norm log_softmax norm prod softmax sum",
+    Cast.FULL_AND_BACK: "deform_conv2d nms ps_roi_align ps_roi_pool roi_align roi_pool",
     Cast.WIDEST: "addcdiv addcmul atan2 bilinear cross dot grid_sampler index_put scatter_add tensordot vdot",
     Cast.REFUSED: "binary_cross_entropy",
 }

@@ -2,7 +2,8 @@
 
 A definition is given names: `"add"` for every overload of it, `"add.Tensor"` or `"sum.default"` for one. In-place,
 `out=` and `_copy` variants follow by themselves. A whole schema in place of a name defines a private operator,
-which is called as `aten.<name>` and is not exported.
+which is called as `aten.<name>` and is not exported. With a namespace, as in `torchvision::nms(...)`, it defines an
+operator that another package ships in C++.
 
 With `kind=SPARSE` or another family, a definition serves the calls that have such a tensor, or ask for one by `layout`
 or `dtype`. Those calls may also use a dense `composite`, but never a kernel or a view.
@@ -21,12 +22,15 @@ from typing import Any, TypeVar
 
 from tshim._core.dtypes import dtype
 from tshim._core.numerics import Product
+from tshim._core.packages import upward
 from tshim._registry import layouts, table
 from tshim._registry.promotion import Promote
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 PRIVATE: dict[str, list[table.Entry]] = {}
+# The operators of other packages, by namespace and name. `_ops/extensions` defines them.
+EXTENSIONS: dict[tuple[str, str], table.Entry] = {}
 
 
 class Host(enum.Enum):
@@ -157,18 +161,28 @@ class Generic(Definition):
     """One function for many operators. It takes the overload as a callable, and then the arguments of its schema."""
 
 
+def extension(namespace: str, name: str) -> table.Entry | None:
+    """The entry of another package's operator, if tshim defines it."""
+    upward.resolve("extension_operators")
+    return EXTENSIONS.get((namespace, name))
+
+
 def register(names: tuple[str, ...], definition: Definition, family: str | None = None) -> None:
     for name in names:
         for entry in table.select(name):
             taken = entry.definition if family is None else entry.by_family.get(family)
-            if taken is not None or ("(" in name and (entry.base in PRIVATE or entry.base in table.BY_BASE)):
+            is_private = "(" in name and not entry.library
+            clashes = is_private and (entry.base in PRIVATE or entry.base in table.BY_BASE)
+            if taken is not None or clashes or (entry.library, entry.base) in EXTENSIONS:
                 raise ValueError(f"{entry.name} is defined twice")
             if family is None:
                 entry.definition = definition
             else:
                 entry.by_family[family] = definition
-            if "(" in name:
+            if is_private:
                 PRIVATE[entry.base] = [entry]
+            elif entry.library:
+                EXTENSIONS[entry.library, entry.base] = entry
 
 
 def _defining(

@@ -27,8 +27,9 @@ class Entry:
     generated = False
 
     def __init__(self, text: str, bindings: str = "", tags: str = "", node: str = "", saved: str = "") -> None:
-        self.text, self.node = text, node
-        self.name = text[: text.index("(")]
+        # `library` is the namespace of an operator that another package ships, such as "torchvision".
+        self.library, _, self.name = text[: text.index("(")].rpartition("::")
+        self.text, self.node = text[text.index(self.name + "(") :], node
         self.base, _, self.overload = self.name.partition(".")
         self.bindings, self.tags, self.saved = (field.split(",") if field else [] for field in (bindings, tags, saved))
         self.is_out = "!)" in text[: text.rindex(") ->")].partition("*, ")[2]
@@ -87,7 +88,7 @@ class Entry:
         return NotImplementedError(f"aten::{self.name} is not implemented in tshim" + (reason and f": {reason}"))
 
     def __repr__(self) -> str:
-        return f"aten::{self.text}"
+        return f"{self.library or 'aten'}::{self.text}"
 
 
 BY_NAME: dict[str, Entry] = {}

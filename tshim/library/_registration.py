@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tshim import ops
-from tshim._compat.extensions import CompiledOperator
+from tshim._compat.extensions import CompiledOperator, served
 from tshim._core.device import device
 from tshim.library import _backward, _operators
 from tshim.library._operators import BACKWARD, CAST, EXPLICIT, IMPLICIT, KERNELS, VMAP, Kernel, key_of
@@ -64,6 +64,9 @@ class Library:
         if with_keyset or key not in _KEYS:
             feature = "with_keyset=True" if with_keyset else f"the dispatch key {key!r}"
             raise NotImplementedError(f"a kernel for {feature} is not implemented in tshim")
+        # A package's rules for shapes and autocast say what tshim's definition does already.
+        if not key.startswith(("Meta", "Autocast")) and _is_defined_by_tshim(name):
+            raise NotImplementedError(f"replacing the {key} kernel of {name} is not implemented in tshim")
         if KERNELS[name][key] and not allow_override:
             raise RuntimeError(f"{name} already has a kernel for the {key} dispatch key")
         self._add(name, key, fn)
@@ -95,9 +98,15 @@ def name_of(op: Any) -> str:
 
 
 def _is_compiled(name: str) -> bool:
-    """Whether the operator is a compiled extension's. Calling it raises, so its derivative is never needed."""
+    """Whether the operator is a compiled extension's. It raises, or tshim defines it along with its derivative."""
     namespace, _, rest = name.partition("::")
-    return isinstance(getattr(getattr(ops, namespace), rest.partition(".")[0], None), CompiledOperator)
+    found = getattr(getattr(ops, namespace), rest.partition(".")[0], None)
+    return isinstance(found, CompiledOperator) or _is_defined_by_tshim(name)
+
+
+def _is_defined_by_tshim(name: str) -> bool:
+    namespace, _, base = name.partition("::")
+    return namespace in served and type(getattr(getattr(ops, namespace), base, None)) is ops.OpOverloadPacket
 
 
 # The operators made by `custom_op`, which take their registrations themselves.

@@ -15,7 +15,7 @@ from tshim._core.state import state
 from tshim._core.tensor import Tensor
 from tshim._dispatch import autocast, dispatch
 from tshim._registry import table
-from tshim._registry.definitions import PRIVATE
+from tshim._registry.definitions import PRIVATE, extension
 from tshim._registry.table import Entry
 from tshim.autograd.function import Function
 from tshim.autograd.grad_mode import no_grad
@@ -70,7 +70,8 @@ _STEPS: dict[str, Callable[..., Any]] = {
 
 def operator_name(entry: Entry) -> str:
     """ATen's operators are in `aten`, and those that only tshim has are in `tshim`."""
-    return f"{'aten' if entry.name in table.BY_NAME else 'tshim'}.{entry.base}.{entry.overload or 'default'}"
+    namespace = entry.library or ("aten" if entry.name in table.BY_NAME else "tshim")
+    return f"{namespace}.{entry.base}.{entry.overload or 'default'}"
 
 
 @functools.cache
@@ -78,9 +79,9 @@ def function_for(op: str) -> Callable[..., Any]:
     """What a node calls. Only names in these tables have a meaning: nothing is imported or looked up elsewhere."""
     if op in _STEPS:
         return _STEPS[op]
-    base = op.partition(".")[2].partition(".")[0]
-    for entry in table.BY_BASE.get(base) or PRIVATE.get(base) or ():
-        if operator_name(entry) == op:
+    namespace, base = op.partition(".")[0], op.partition(".")[2].partition(".")[0]
+    for entry in table.BY_BASE.get(base) or PRIVATE.get(base) or [extension(namespace, base)]:
+        if entry is not None and operator_name(entry) == op:
             return dispatch.function_of(entry)
     raise NotImplementedError(f"the operator {op} is not implemented in this release of tshim")
 

@@ -29,7 +29,7 @@ def dispatches(value: Any) -> bool:
 @functools.cache
 def op_of(entry: Entry) -> Any:
     """The member of `torch.ops` for an entry. tshim's own operators are in `torch.ops.tshim`."""
-    name = "aten" if table.BY_NAME.get(entry.name) is entry else "quantized"
+    name = entry.library or ("aten" if table.BY_NAME.get(entry.name) is entry else "quantized")
     if entry in PRIVATE.get(entry.base, ()):
         name = "tshim"
         vars(ops.tshim).setdefault(entry.base, ops.OpOverloadPacket(entry.base, PRIVATE[entry.base], name))

@@ -18,7 +18,7 @@ from tshim._registry import aten, composite, kernel
 Lengths = Tensor | Sequence[int]
 
 
-def _log_sum(*terms: Array) -> Array:
+def log_sum(*terms: Array) -> Array:
     """`log(sum(exp(terms)))`, with a gradient of zero and not NaN where they are all -inf."""
     stacked = jnp.stack(terms)
     _, total, shift = masked_exponentials(stacked, (0,))
@@ -49,7 +49,7 @@ def _log_likelihood(log_probs: Array, running: Array, labels: Array, lengths: Ar
 
     def step(alpha: Array, frame: tuple[Array, Array]) -> tuple[Array, Array]:
         skipped = jnp.where(may_skip, shifted(alpha, 2, -jnp.inf), -jnp.inf)
-        moved = _log_sum(alpha, shifted(alpha, 1, -jnp.inf), skipped) + frame[0]
+        moved = log_sum(alpha, shifted(alpha, 1, -jnp.inf), skipped) + frame[0]
         return jnp.where(frame[1][:, None], moved, alpha), moved
 
     # From this state before the first frame, one step reaches just the first blank and the first label.
@@ -57,7 +57,7 @@ def _log_likelihood(log_probs: Array, running: Array, labels: Array, lengths: Ar
     alpha, table = lax.scan(step, start, (emitted, running))
     ends = (jnp.take_along_axis(a, 2 * lengths[:, None], 1, mode="clip") for a in (alpha, shifted(alpha, 1, -jnp.inf)))
     reached = running[..., None] & (jnp.arange(states) <= 2 * lengths[:, None])
-    return _log_sum(*ends)[:, 0], jnp.where(reached, table, -jnp.inf).swapaxes(0, 1)
+    return log_sum(*ends)[:, 0], jnp.where(reached, table, -jnp.inf).swapaxes(0, 1)
 
 
 def _losses(
