@@ -28,7 +28,8 @@ replay-cuda replay-tpu: replay-%: $(VENV)/ready
 # A few models and library scenarios, with no PyTorch. `MODELS= SCENARIOS=` runs them all. This downloads models.
 MODELS ?= --slice
 SCENARIOS ?= transformers_ or peft_lora or accelerate_ or lightning_validates or torchmetrics_class or einops \
-	or safetensors or tensorboard or fill-mask or foreach_optimizer-sgdw or timm_averages or torchvision_transforms or save_image
+	or safetensors or tensorboard or fill-mask or foreach_optimizer-sgdw or timm_averages or torchvision_transforms or save_image \
+	or torchvision_io or torchvision_rcnn-mask
 
 test-libraries: $(LIBRARIES)/ready
 	$(LIBRARIES)/bin/python -m conformance.models $(MODELS)

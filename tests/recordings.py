@@ -57,6 +57,12 @@ def path_of(module):
     return Path(module.__file__).with_suffix(".json")
 
 
+def write(path, entries):
+    """One entry to a line, so that a change shows as few lines."""
+    lines = (f"{json.dumps(name)}:{json.dumps(value, separators=(',', ':'))}" for name, value in entries.items())
+    path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
 @functools.cache
 def recorded(module):
     return json.loads(path_of(module).read_text())

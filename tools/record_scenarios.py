@@ -4,7 +4,6 @@ With no argument, every `tests/**/*_scenarios.py` is recorded. The optimizers' o
 """
 
 import importlib
-import json
 import sys
 from pathlib import Path
 from typing import Any
@@ -13,12 +12,6 @@ import torch
 from torch.testing._internal.common_optimizers import optim_db
 
 ROOT = Path(__file__).resolve().parent.parent
-
-
-def write(path: Path, entries: dict[str, Any]) -> None:
-    """One entry to a line, so that a change shows as few lines."""
-    lines = (f"{json.dumps(name)}:{json.dumps(value, separators=(',', ':'))}" for name, value in entries.items())
-    path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 def optimizer_options() -> dict[str, Any]:
@@ -38,12 +31,12 @@ def main(names: list[str]) -> None:
     sys.path.insert(0, str(ROOT))
     recordings = importlib.import_module("tests.recordings")
     importlib.import_module("conformance.models.record").make_torchvision_importable()
-    write(ROOT / "tests/optim/optim_db.json", optimizer_options())
+    recordings.write(ROOT / "tests/optim/optim_db.json", optimizer_options())
     found = sorted(path.relative_to(ROOT).with_suffix("") for path in ROOT.glob("tests/**/*_scenarios.py"))
     for name in names or [".".join(path.parts) for path in found]:
         module = importlib.import_module(name)
         results = {key: recordings.observe(torch, scenario) for key, scenario in module.SCENARIOS.items()}
-        write(recordings.path_of(module), results)
+        recordings.write(recordings.path_of(module), results)
         print(f"{name}: {len(results)} scenarios")
 
 

@@ -50,6 +50,14 @@ def test_bags_of_ever_new_sizes_stop_compiling():
     assert totals[-1] == totals[5]
 
 
+def test_counting_a_padded_mask_stops_compiling():
+    totals = []
+    for count in range(65, 128, 6):
+        assert len((tshim.arange(float(count), device=DEVICE).sqrt().sinh() > 2).nonzero()) == count - 3
+        totals.append(compiles())
+    assert totals[-1] == totals[6]
+
+
 def test_two_sizes_may_vary_at_once():
     tshim.manual_seed(0)
     before = compiles()

@@ -29,7 +29,7 @@ class Entry:
     def __init__(self, text: str, bindings: str = "", tags: str = "", node: str = "", saved: str = "") -> None:
         # `library` is the namespace of an operator that another package ships, such as "torchvision".
         self.library, _, self.name = text[: text.index("(")].rpartition("::")
-        self.text, self.node = text[text.index(self.name + "(") :], node
+        self.text, self.node = text.removeprefix(f"{self.library}::") if self.library else text, node
         self.base, _, self.overload = self.name.partition(".")
         self.bindings, self.tags, self.saved = (field.split(",") if field else [] for field in (bindings, tags, saved))
         self.is_out = "!)" in text[: text.rindex(") ->")].partition("*, ")[2]

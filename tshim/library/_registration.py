@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tshim import ops
-from tshim._compat.extensions import CompiledOperator, served
+from tshim._compat import extensions
 from tshim._core.device import device
+from tshim._registry.definitions import extension
 from tshim.library import _backward, _operators
 from tshim.library._operators import BACKWARD, CAST, EXPLICIT, IMPLICIT, KERNELS, VMAP, Kernel, key_of
 from tshim.library._schema import FunctionSchema
@@ -101,12 +102,12 @@ def _is_compiled(name: str) -> bool:
     """Whether the operator is a compiled extension's. It raises, or tshim defines it along with its derivative."""
     namespace, _, rest = name.partition("::")
     found = getattr(getattr(ops, namespace), rest.partition(".")[0], None)
-    return isinstance(found, CompiledOperator) or _is_defined_by_tshim(name)
+    return isinstance(found, extensions.CompiledOperator) or _is_defined_by_tshim(name)
 
 
 def _is_defined_by_tshim(name: str) -> bool:
     namespace, _, base = name.partition("::")
-    return namespace in served and type(getattr(getattr(ops, namespace), base, None)) is ops.OpOverloadPacket
+    return namespace in extensions.served and extension(namespace, base) is not None
 
 
 # The operators made by `custom_op`, which take their registrations themselves.
