@@ -1,29 +1,61 @@
 """Process-wide settings that scripts make at start-up."""
 
+import contextlib
+import ctypes
 import os
+import platform
+import sys
+import warnings
+from collections.abc import Iterator
 from typing import Any
 
-from tshim._core import dtypes, numerics
+from tshim._core import backends, dtypes, numerics
 from tshim._core import precision as _precision
 from tshim._core.device import set_default_device
 from tshim._tensor import legacy_types
 
-_CORES = os.cpu_count() or 1
+_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _DEBUG_MODES = ("default", "warn", "error")
-_chosen: dict[str, Any] = {"threads": _CORES, "interop threads": _CORES}
+# XLA reads this variable when it starts, for the size of its pool of threads.
+_POOL_SIZE = "PJRT_NPROC"
+# By processor: the word of Linux's `fenv_t` that controls subnormal numbers, and the bits that flush them.
+_FLUSH_BITS = {"x86_64": (7, 0x8040), "aarch64": (0, 1 << 24)}
+_chosen: dict[str, Any] = {"threads": None, "interop threads": _CORES}
 _chosen |= {"warn only": False, "autocast cache": True, "warn always": False}
 
 
+def _pool_size() -> int:
+    return int(os.environ.get(_POOL_SIZE) or _CORES)
+
+
 def get_num_threads() -> int:
-    """The number last given to `set_num_threads`, or else the number of cores."""
-    return _chosen["threads"]
+    """The number last given to `set_num_threads`, or else the size of XLA's pool of threads."""
+    return _chosen["threads"] or _pool_size()
 
 
 def set_num_threads(count: int, /) -> None:
-    """Only recorded: it cannot affect results, and XLA sizes its thread pool by the cores that it may run on."""
+    """Choose how many threads a kernel may use on the CPU. Once XLA has started, a change only warns."""
     if not isinstance(count, int) or count <= 0:
         raise RuntimeError("set_num_threads expects a positive integer")
+    if not backends.have_started():
+        os.environ[_POOL_SIZE] = str(count)
+    elif min(count, _CORES) != min(_pool_size(), _CORES):
+        warnings.warn(
+            f"set_num_threads({count}) has no effect, since XLA has started with {_pool_size()}. Call it before the "
+            f"first operator or query of a device, or set the environment variable {_POOL_SIZE}.",
+            stacklevel=2,
+        )
     _chosen["threads"] = count
+
+
+@contextlib.contextmanager
+def threads_reported_as(count: int) -> Iterator[None]:
+    """Change only what `get_num_threads` gives, since the size that XLA starts with would outlast the block."""
+    before, _chosen["threads"] = _chosen["threads"], count
+    try:
+        yield
+    finally:
+        _chosen["threads"] = before
 
 
 def get_num_interop_threads() -> int:
@@ -32,7 +64,7 @@ def get_num_interop_threads() -> int:
 
 
 def set_num_interop_threads(count: int, /) -> None:
-    """Only recorded, like `set_num_threads`."""
+    """Only recorded: no pool runs operators side by side, since `jit.fork` runs its function at once."""
     if not isinstance(count, int) or count <= 0:
         raise RuntimeError("set_num_interop_threads expects a positive integer")
     _chosen["interop threads"] = count
@@ -80,8 +112,19 @@ def set_deterministic_debug_mode(debug_mode: int | str) -> None:
 
 
 def set_flush_denormal(mode: bool, /) -> bool:
-    """Whether the wish is met: XLA always flushes subnormal numbers on a CPU."""
-    return bool(mode)
+    """Have this thread's arithmetic take subnormal numbers for zero, or not. False if this system has no such switch.
+
+    That covers small tensors, and NumPy. XLA's kernels always flush, so switching it off warns.
+    """
+    if not mode:
+        warnings.warn("set_flush_denormal(False) reaches only small tensors: XLA's kernels always flush", stacklevel=2)
+    if sys.platform != "linux" or platform.machine() not in _FLUSH_BITS:
+        return False
+    libc, environment = ctypes.CDLL(None), (ctypes.c_uint32 * 8)()
+    word, bits = _FLUSH_BITS[platform.machine()]
+    libc.fegetenv(environment)
+    environment[word] = environment[word] | bits if mode else environment[word] & ~bits
+    return bool(libc.fesetenv(environment) == 0)
 
 
 def set_default_tensor_type(t: Any, /) -> None:

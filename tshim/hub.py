@@ -113,12 +113,25 @@ def load_state_dict_from_url(
         return tshim.load(source, map_location=map_location, weights_only=weights_only)
 
 
-def _checkout(github: str, force_reload: bool) -> str:
+def _confirm(repository: str, trust_repo: Any) -> None:
+    """A repository in the cache counts as trusted, unless `trust_repo` is False: then the user is asked."""
+    if trust_repo is False:
+        answer = input(f"This runs the code of {repository}. Do you trust it (y/N)? ")
+        if answer.lower() in ("", "n", "no"):
+            raise Exception("Untrusted repository.")
+        if answer.lower() not in ("y", "yes"):
+            raise ValueError(f"Unrecognized response {answer}.")
+
+
+def _checkout(github: str, force_reload: bool, trust_repo: Any, verbose: bool) -> str:
     """Where PyTorch keeps `owner/name[:ref]`. Fetching and running code from GitHub is not implemented."""
     repository, _, ref = github.partition(":")
     for branch in () if force_reload else [ref] if ref else ["main", "master"]:
         folder = os.path.join(get_dir(), f"{repository}_{branch}".replace("/", "_"))
         if os.path.isdir(folder):
+            _confirm(repository, trust_repo)
+            if verbose:
+                print(f"Using cache found in {folder}", file=sys.stderr)
             return folder
     refuse(f"Fetching {github} from GitHub", 'Clone it, and call torch.hub.load(folder, ..., source="local").')
 
@@ -158,7 +171,8 @@ def load(
     """Call an entry point of the `hubconf.py` in a folder, or in a GitHub repository that is already in the cache."""
     if source.lower() not in ("github", "local"):
         raise ValueError(f'Unknown source: "{source}". Allowed values: "github" | "local".')
-    folder = os.fspath(repo_or_dir) if source.lower() == "local" else _checkout(repo_or_dir, force_reload)
+    is_local = source.lower() == "local"
+    folder = os.fspath(repo_or_dir) if is_local else _checkout(repo_or_dir, force_reload, trust_repo, verbose)
     with _entry_points(folder) as found:
         return _entry_point(found, model)(*args, **kwargs)
 
@@ -171,7 +185,7 @@ def list(
     verbose: bool = True,
 ) -> builtins.list[str]:
     """The public entry points of a cached repository."""
-    with _entry_points(_checkout(github, force_reload)) as found:
+    with _entry_points(_checkout(github, force_reload, trust_repo, verbose)) as found:
         return sorted(name for name in found if not name.startswith("_"))
 
 
@@ -179,5 +193,5 @@ def help(
     github: str, model: str, force_reload: bool = False, skip_validation: bool = False, trust_repo: Any = "check"
 ) -> str | None:
     """The docstring of an entry point of a cached repository."""
-    with _entry_points(_checkout(github, force_reload)) as found:
+    with _entry_points(_checkout(github, force_reload, trust_repo, verbose=True)) as found:
         return _entry_point(found, model).__doc__

@@ -1,5 +1,6 @@
 """`hub`, on file:// URLs."""
 
+import contextlib
 import hashlib
 import zipfile
 
@@ -51,3 +52,14 @@ def test_entry_points_come_from_a_folder_or_the_cache(cache):
         hub.load("owner/name", "SIZE")
     with pytest.raises(NotImplementedError, match="Clone it"):
         hub.load("owner/name:v2", "build", 3)
+
+
+@pytest.mark.parametrize("answer, error", [("", Exception), ("No", Exception), ("maybe", ValueError), ("y", None)])
+def test_no_code_runs_from_a_distrusted_repository_until_the_user_agrees(cache, monkeypatch, capsys, answer, error):
+    (folder := cache / "owner_name_main").mkdir(parents=True)
+    (folder / "hubconf.py").write_text("print('ran')\nbuild = int\n")
+    monkeypatch.setattr("builtins.input", lambda question: answer)
+    for function, *arguments in [(hub.load, "build"), (hub.help, "build"), (hub.list,)]:
+        with pytest.raises(error, match="Untrusted|Unrecognized") if error else contextlib.nullcontext():
+            function("owner/name", *arguments, trust_repo=False)
+    assert capsys.readouterr().out == ("" if error else "ran\n" * 3)

@@ -17,7 +17,7 @@ from tshim._dispatch import autocast
 from tshim._execute import memory, queue
 from tshim._execute.draws import Draws
 from tshim._tape import duals, engine, history
-from tshim._tape.node import DEAD_END, Edge, Grads, Node, next_sequence, version_of
+from tshim._tape.node import DEAD_END, Edge, Grads, Node, next_sequence, reachable, version_of
 
 
 def _made_since(edge: Edge | None, start: int) -> bool:
@@ -36,7 +36,19 @@ def _exits(roots: Sequence[Edge], start: int) -> list[Edge]:
     return [edge for edge in seen if not _made_since(edge, start) and edge is not DEAD_END]
 
 
+def _outline(roots: Sequence[Edge], exits: Sequence[Any]) -> tuple[list[str], list[Any]]:
+    """The kinds of a region's nodes, and the shapes and dtypes of their results."""
+    outside = {edge[0] for edge in exits}
+    nodes = [node for node in reachable(roots, outside) if node not in outside]
+    return [node.name() for node in nodes], [
+        (each.shape, each.dtype) for node in nodes for each in node.outputs if each
+    ]
+
+
 class CheckpointFunctionBackward(Node):
+    # That of the first run, if the second is to be checked against it.
+    outline: tuple[list[str], list[Any]] | None = None
+
     def __init__(self, function: Callable[..., Any], arguments: Any, keep_draws: bool, context: Any) -> None:
         self.function, self.arguments, self.context = function, map_tensors(arguments, lambda each: each), context
         inputs = tensors_in(arguments)
@@ -67,6 +79,11 @@ class CheckpointFunctionBackward(Node):
         roots: Any = [(history.edge_of(out), grad) for out, grad in zip(again, grads, strict=True) if grad is not None]
         if any(edge is None for edge, _ in roots):
             raise CheckpointError("a checkpointed function's result did not require grad when it was run again")
+        if self.outline is not None:
+            kinds, shapes = _outline([edge for edge in map(history.edge_of, again) if edge], self.edges)
+            # Other nodes prove nothing, since a compiled function inside may have been eager the first time.
+            if kinds == self.outline[0] and shapes != self.outline[1]:
+                raise CheckpointError("a checkpointed function made tensors of other shapes or dtypes when run again")
         del outputs, again
         edges: Any = self.edges
         sinks, outside = [edge for edge, flag in zip(edges, needed, strict=True) if flag], {edge[0] for edge in edges}
@@ -97,7 +114,7 @@ def _behind_barrier(values: Any) -> Any:
 
 
 @interpreted("checkpoint")
-def run(function: Callable[..., Any], arguments: Any, keep_draws: bool, contexts: Sequence[Any]) -> Any:
+def run(function: Callable[..., Any], arguments: Any, keep_draws: bool, contexts: Sequence[Any], checked: bool) -> Any:
     """Call `function(*arguments[0], **arguments[1])`, and put one node in place of the graph that it records."""
     node = CheckpointFunctionBackward(function, arguments, keep_draws, contexts[1])
     for tensor in tensors_in(arguments):
@@ -107,7 +124,9 @@ def run(function: Callable[..., Any], arguments: Any, keep_draws: bool, contexts
         result = function(*arguments[0], **arguments[1])
     outputs = tensors_in(result)
     node.positions = [n for n, tensor in enumerate(outputs) if _made_since(history.edge_of(tensor), start)]
-    node.edges = _exits([stand_in(outputs[n])._edge for n in node.positions], start)
+    roots = [stand_in(outputs[n])._edge for n in node.positions]
+    node.edges = _exits(roots, start)
+    node.outline = _outline(roots, node.edges) if checked else None
     node.outputs, node.sequence = [outputs[n]._spec for n in node.positions], next_sequence()
     for number, position in enumerate(node.positions):
         old = outputs[position]

@@ -1,11 +1,23 @@
 """The settings of PyTorch's code generator, which training scripts set in passing."""
 
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from tshim._compat.placeholders import declare
 from tshim.compiler import cudagraph_mark_step_begin as cudagraph_mark_step_begin
-from tshim.compiler._tuning import settings
+from tshim.compiler._tuning import option_names, settings, warn_if_unmet
+
+
+class _Config(ModuleType):
+    def __setattr__(self, name: str, value: Any) -> None:
+        warn_if_unmet(name, value, stacklevel=2)
+        super().__setattr__(name, value)
+
+
+def list_options() -> list[str]:
+    """The names that `compile` takes in `options`."""
+    return list(option_names())
+
 
 config = settings(
     __name__,
@@ -20,6 +32,7 @@ config = settings(
     trace=SimpleNamespace(enabled=False),
     triton=SimpleNamespace(cudagraph_trees=True, cudagraphs=False, unique_kernel_names=True),
 )
+config.__class__ = _Config
 
 _TUNED = {"max_autotune": True, "coordinate_descent_tuning": True}
 _GRAPHED = {"triton.cudagraphs": True}
@@ -37,17 +50,6 @@ def list_mode_options(mode: str | None = None, dynamic: bool | None = None) -> d
     if mode and mode not in modes:
         raise RuntimeError(f"Unrecognized mode={mode}, should be one of: {', '.join(modes)}")
     return modes[mode] if mode else modes
-
-
-def list_options() -> list[str]:
-    """The names of the settings in `config`."""
-    names = []
-    for name, value in vars(config).items():
-        if isinstance(value, SimpleNamespace):
-            names += [f"{name}.{inner}" for inner in vars(value)]
-        elif not name.startswith("_") and not callable(value):
-            names.append(name)
-    return names
 
 
 declare(__name__, "Use torch.compile or torch.export.", {"": "aoti_compile_and_package aoti_load_package compile"})

@@ -1,5 +1,6 @@
 """`backward` and `grad`: checking their arguments, and starting the engine."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -140,6 +141,10 @@ def grad(
         >>> slope.item(), torch.autograd.grad(slope, x)
         (12.0, (tensor(12.),))
     """
+    if not only_inputs:
+        warnings.warn(
+            "only_inputs is deprecated and has no effect: `backward` fills in `.grad`", FutureWarning, stacklevel=2
+        )
     if is_grads_batched:
         seeds = _listed(grad_outputs)
         level = Level(len(seeds[0]), "error")

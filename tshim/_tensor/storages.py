@@ -15,6 +15,7 @@ from tshim._core import dtypes
 from tshim._core.buffer import HostBuffer, Parts, PinnedBuffer
 from tshim._core.device import CPU, META, resolve
 from tshim._core.device import device as Device
+from tshim._core.formats import strided
 from tshim._core.naming import TorchNamed
 from tshim._core.packages import upward
 from tshim._core.spec import spec_of
@@ -326,6 +327,8 @@ def is_storage(obj: Any, /) -> bool:
 
 @composite("from_file")
 def from_file(filename: str, shared: Any, size: Any, dtype: Any, layout: Any, device: Any, pin_memory: Any) -> Tensor:
+    if layout not in (None, strided):
+        raise NotImplementedError(f"from_file gives a strided tensor, and is not implemented for {layout}")
     if device is not None and resolve(device) is not CPU:
         raise NotImplementedError(f"from_file maps a file into CPU memory, and is not implemented for {device}")
     dtype = dtype or dtypes.get_default_dtype()

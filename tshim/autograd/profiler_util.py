@@ -57,8 +57,9 @@ class FunctionEvent:
     time_range: Interval = dataclasses.field(default_factory=lambda: Interval(0, 0))
     cpu_parent: "FunctionEvent | None" = dataclasses.field(default=None, repr=False)
     cpu_children: "list[FunctionEvent]" = dataclasses.field(default_factory=list, repr=False)
-    # Every event is the host's. A device's own events are in the exported trace.
+    # Every event is the host's, as in a PyTorch profile of the CPU alone. A device's times are in the exported trace.
     device_type = DeviceType.CPU
+    device_time = device_time_total = self_device_time_total = 0.0
 
     @property
     def key(self) -> str:

@@ -16,7 +16,7 @@ from tshim._core.contexts import ContextDecorator
 from tshim._core.state import state
 from tshim.compiler import _backends
 from tshim.compiler._explain import explain
-from tshim.compiler._tuning import settings
+from tshim.compiler._tuning import check_options, settings
 from tshim.compiler._wrappers import EVERY, OptimizedModule, graph_break, new_compiled, wrap_function
 from tshim.nn import Module
 from tshim.utils._pytree import tree_map_only
@@ -45,7 +45,7 @@ __all__ = [
 ]
 
 _MODES = (None, "default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
-_AUTOTUNE_OPTIONS = ("max_autotune", "max-autotune", "max_autotune_gemm")
+_AUTOTUNE_OPTIONS = ("max_autotune", "max_autotune_gemm")
 _STANCES = (
     "default",
     "force_eager",
@@ -87,7 +87,7 @@ def compile(
             call, and False never.
         backend: A name, or a function that is given an fx graph and example inputs.
         mode, options: On a GPU, "max-autotune" has XLA search for the fastest kernel of each product, which can take
-            minutes. The others tune PyTorch's compilers, and cannot change results.
+            minutes. The others tune PyTorch's compilers. An option that promises something about results warns.
         name: What to call the function in reports.
         disable: Return `model` as it is.
         recompile_limit: How many traces the function may have.
@@ -108,8 +108,12 @@ def compile(
         raise RuntimeError("Either mode or options can be specified, but both can't be specified at the same time.")
     if shapes_spec is not None:
         raise NotImplementedError("compile's shapes_spec is not implemented in tshim")
-    autotune = (mode or "").startswith("max-autotune") or any(map((options or {}).get, _AUTOTUNE_OPTIONS))
-    maker = _backends.program_maker(_backend if backend is None else backend, mode=mode, options=options)
+    backend = _backend if backend is None else backend
+    tuning = {name.replace("-", "_"): value for name, value in (options or {}).items()}
+    if backend == "inductor":
+        check_options(tuning)
+    autotune = (mode or "").startswith("max-autotune") or any(map(tuning.get, _AUTOTUNE_OPTIONS))
+    maker = _backends.program_maker(backend, mode=mode, options=options)
     chosen = Options(fullgraph, autotune, recompile_limit, maker, name, dynamic)
 
     def wrap(model: Callable[..., Any]) -> Any:

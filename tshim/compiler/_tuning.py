@@ -2,13 +2,40 @@
 
 import contextlib
 import functools
+import warnings
 from collections.abc import Iterator
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from tshim._compat.placeholders import submodule
 
 _ABSENT: Any = object()
+# The options that promise something about results, such as eager's random numbers or its rounding.
+_ABOUT_RESULTS = "fallback_random", "align_random_eager", "deterministic", "emulate_precision_casts", "eager_numerics."
+# Options of `compile` itself, and not of PyTorch's code generator.
+_OWN_OPTIONS = "guard_filter_fn", "use_aoti"
+
+
+@functools.cache
+def option_names() -> list[str]:
+    return Path(__file__).with_name("options.tsv").read_text().splitlines()[1:]
+
+
+def warn_if_unmet(name: str, value: Any, stacklevel: int) -> None:
+    if name.startswith(_ABOUT_RESULTS) and value is True:
+        warnings.warn(
+            f"tshim's compile does not implement the option {name}, so its results can differ from eager ones. "
+            "Functions under torch.compiler.disable keep those.",
+            stacklevel=stacklevel + 1,
+        )
+
+
+def check_options(options: dict[str, Any]) -> None:
+    for name, value in options.items():
+        if name not in option_names() and name not in _OWN_OPTIONS:
+            raise RuntimeError(f"Unexpected optimization option {name}: see torch._inductor.list_options()")
+        warn_if_unmet(name, value, stacklevel=3)
 
 
 @contextlib.contextmanager

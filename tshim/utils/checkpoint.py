@@ -98,7 +98,8 @@ def checkpoint(
             return no_grad()(function)(*args)
     if not state.grad_enabled:
         return function(*args, **kwargs)
-    return recompute.run(function, (args, kwargs), preserve_rng_state, context_fn())
+    checked = determinism_check == "default" and use_reentrant is False
+    return recompute.run(function, (args, kwargs), preserve_rng_state, context_fn(), checked)
 
 
 def _chain(functions: Sequence[Callable[[Any], Any]], value: Any) -> Any:

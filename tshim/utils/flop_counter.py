@@ -65,6 +65,8 @@ class FlopCounterMode(TorchDispatchMode):
     """Counts two operations for each multiply-add, in all and by module. A product that it cannot count warns."""
 
     def __init__(self, mods: Any = None, depth: int = 2, display: bool = True, custom_mapping: Any = None) -> None:
+        if mods is not None:
+            warnings.warn("the mods argument is not needed: every module is counted", stacklevel=2)
         self.depth, self.display, self.flop_registry = depth, display, flop_registry | (custom_mapping or {})
         self.flop_counts: defaultdict[str, defaultdict[Any, int]] = defaultdict(lambda: defaultdict(int))
 

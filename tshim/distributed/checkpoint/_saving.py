@@ -1,5 +1,6 @@
 """`save`."""
 
+import warnings
 from collections.abc import Mapping
 from concurrent.futures import Future
 from typing import Any
@@ -48,6 +49,8 @@ def save(
 
     In a process group every rank calls this, and the first one writes.
     """
+    if not use_collectives and not no_dist:
+        warnings.warn("tshim does not implement use_collectives=False: every rank must call save", stacklevel=2)
     writer = _common.storage_for(FileSystemWriter, storage_writer, checkpoint_id)
     _common.require_exactly(DefaultSavePlanner, planner)
     ranks = _common.Ranks(process_group, no_dist)

@@ -10,6 +10,7 @@ import sys
 import threading
 import time
 import uuid
+import warnings
 from collections.abc import Callable, Iterator
 from datetime import timedelta
 from typing import Any
@@ -48,6 +49,10 @@ class LaunchConfig:
     log_line_prefix_template: str | None = None
     signals_to_handle: str = "SIGTERM,SIGINT,SIGHUP,SIGQUIT"
     shutdown_timeout: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.log_line_prefix_template:
+            warnings.warn("tshim does not implement log_line_prefix_template: lines get no prefix", stacklevel=3)
 
 
 def _endpoint(text: str, port: int) -> Address:

@@ -1,6 +1,7 @@
 """A worker's failure."""
 
 import dataclasses
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -39,4 +40,6 @@ class ChildFailedError(Exception):
 
 def record(fn: Callable[..., Any], error_handler: Any = None) -> Callable[..., Any]:
     """Gives `fn` itself: a worker's traceback goes to the launcher's standard error in any case."""
+    if error_handler is not None:
+        warnings.warn("tshim's record does not call an error_handler", stacklevel=2)
     return fn
