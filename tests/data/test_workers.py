@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 import warnings
+from multiprocessing import resource_tracker, shared_memory
 
 import numpy as np
 import pytest
@@ -234,6 +235,19 @@ def test_a_worker_that_is_killed_while_it_waits_does_not_take_the_lock():
         if thread.name == "semaphores":
             thread.join(60)
     assert lock.acquire(False)
+
+
+def test_workers_leave_named_shared_memory_to_the_parents_tracker():
+    block = shared_memory.SharedMemory(create=True, size=1)
+
+    def work(_):
+        block.buf[0] += 1
+        return os.fstat(resource_tracker.getfd()).st_ino
+
+    try:
+        assert in_workers(work) == [os.fstat(resource_tracker.getfd()).st_ino] and block.buf[0] == 1
+    finally:
+        block.unlink()
 
 
 def test_a_shared_value_that_is_a_global_of_a_module(tmp_path, monkeypatch):

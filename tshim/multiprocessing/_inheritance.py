@@ -14,6 +14,7 @@ import sysconfig
 import warnings
 from argparse import Namespace
 from collections.abc import Iterable
+from multiprocessing import resource_tracker
 from pathlib import PurePath
 from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
@@ -24,6 +25,7 @@ import numpy as np
 from tshim._core import dtypes
 from tshim._core.device import CPU, device
 from tshim._core.generator import default_generator
+from tshim._core.shared_memory import Descriptor
 from tshim._core.state import state
 from tshim._core.tensor import Tensor
 from tshim._dropin.finder import install
@@ -34,6 +36,7 @@ _ATOMS = (*_NUMBERS, complex, str, bytes, range, PurePath, np.generic, np.ndarra
 _SHARED = ("multiprocessing.synchronize", "multiprocessing.queues", "multiprocessing.sharedctypes")
 _DEPTH = 8
 _ABSENT = object()
+_TRACKER: Any = vars(resource_tracker)["_resource_tracker"]
 
 # For each module or class, as (module name, class name or None): the values of its attributes.
 ModuleState = dict[tuple[str, str | None], dict[str, Any]]
@@ -70,8 +73,12 @@ class Settings:
         # A filter's category is kept by name: importing its library only to silence it would be a waste.
         rules: list[Any] = [rule for rule in warnings.filters if isinstance(rule[2], type)]
         self.filters = [(*rule[:2], (rule[2].__module__, rule[2].__name__), *rule[3:]) for rule in rules]
+        # A tracker of the child's own would delete each `SharedMemory` that the child opens, when the child ends.
+        self.tracker = None if _TRACKER._fd is None else Descriptor(os.dup(_TRACKER._fd))
 
     def adopt(self) -> None:
+        if self.tracker is not None:
+            _TRACKER._fd, _TRACKER._pid = os.dup(self.tracker.number), None
         dtypes.set_default_dtype(self.dtype)
         state.grad_enabled, state.inference = self.modes
         default_generator.set_state(self.streams[0])
