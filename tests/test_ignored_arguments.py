@@ -16,13 +16,15 @@ DEFINERS = "kernel", "pointwise", "view", "composite"
 CALLBACKS = """CodeGen DeQuantize Group Interpreter JoinHook KeyEntry PassBase Popen Skimmer Stateful Tracer _AllLeaves
     _Barrier _DifferentiatedTwice _PyTreeCodeGen _Undefined audiohandler collate_float_fn collate_int_fn
     collate_numpy_scalar_fn collate_str_fn collate_tensor_fn compute_mask create_name get_pip_packages
-    initialize_parameters log_abs_det_jacobian noop_mask positions reset videohandler""".split()
+    initialize_parameters log_abs_det_jacobian noop_mask positions reset videohandler
+    always_wrap_policy lambda_auto_wrap_policy transformer_auto_wrap_policy""".split()
 # These raise or warn through a helper, or have one true answer whatever they are asked.
-CONSTANT = """Distribution cudnn_is_acceptable free_symbols is_distributed is_macos_or_newer volatile xpu""".split()
+CONSTANT = """Distribution cudnn_is_acceptable free_symbols is_distributed is_macos_or_newer list_mode_options volatile
+    xpu""".split()
 # Another method of the class, or another definition of the operator, reads the arguments.
 READ_ELSEWHERE = {("embedding", "sparse"), ("gather", "sparse_grad"), ("to_dense", "masked_grad")}
 READ_ELSEWHERE |= {("GraphModule", "args"), ("GraphModule", "kwargs"), ("WeakIdRef", "callback")}
-READ_ELSEWHERE |= {("UninitializedParameter", "call"), ("UninitializedBuffer", "call")}
+READ_ELSEWHERE |= {("UninitializedParameter", "call"), ("UninitializedBuffer", "call"), ("MaskedTensor", "call")}
 
 
 def is_empty(statement):
