@@ -44,6 +44,10 @@ class OpOverload:
         return _interfaces.FunctionSchema(self.namespace, self._entry)
 
     @property
+    def _overloadpacket(self) -> "OpOverloadPacket":
+        return self.overloadpacket
+
+    @property
     def _opname(self) -> str:
         return self.overloadpacket.__name__
 
@@ -115,7 +119,11 @@ def _plain(entry: Entry, result: Any) -> Any:
     return tuple(list(item) if isinstance(item, tuple) else item for item in result)
 
 
-class _Namespace:
+class _OpNamespace:
+    """The operators under one name, such as `aten`."""
+
+
+class _Namespace(_OpNamespace):
     def __getattr__(self, name: str) -> Any:
         if name not in BY_BASE:
             raise AttributeError(f"'_OpNamespace' 'aten' object has no attribute '{name}'")
@@ -132,7 +140,7 @@ class _Namespace:
 aten = _Namespace()
 
 
-class _QuantizedNamespace:
+class _QuantizedNamespace(_OpNamespace):
     __name__ = "quantized"
 
     def __init__(self) -> None:
@@ -153,7 +161,7 @@ class _QuantizedNamespace:
         return "quantized"
 
 
-class _CustomNamespace:
+class _CustomNamespace(_OpNamespace):
     """Holds the operators that `library` defines under one name, and those of a compiled extension."""
 
     def __init__(self, name: str) -> None:

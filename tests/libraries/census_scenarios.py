@@ -5,8 +5,10 @@ import dataclasses
 import functools
 import importlib
 import inspect
+import math
 import pickle
 import warnings
+from collections import OrderedDict
 
 from tests.recordings import outcome
 
@@ -168,7 +170,7 @@ def masked_tensors(torch):
         [(masked.is_masked_tensor(each), each.get_mask(), each.to_tensor(0)) for each in results],
         outcome(torch.add, x, masked.masked_tensor(data, ~mask)),
         [outcome(masked.MaskedTensor, data, bad) for bad in (mask[0], mask.int(), None)],
-        (masked.is_masked_tensor(data), x.shape, x.dtype),
+        (masked.is_masked_tensor(data), x.shape, x.dtype, torch.is_floating_point(x)),
     )
 
 
@@ -189,6 +191,71 @@ def signatures_of_overrides(torch):
     return [(dummies[f](*args), list(inspect.getcallargs(dummies[f], *args))[:2]) for f, args in functions]
 
 
+def passes_that_allow_a_checkpoint(torch):
+    x, found = torch.ones(1, requires_grad=True), [torch.autograd._is_checkpoint_valid()]
+    for run in (torch.autograd.backward, lambda y: torch.autograd.grad(y, x), lambda y: y.backward(inputs=[x])):
+        y = x * 2
+        y.register_hook(lambda _: found.append(torch.autograd._is_checkpoint_valid()))
+        run(y + 1)
+    return found
+
+
+def a_tracer_with_its_own_patches(torch):
+    parts, calls, namespace = part(torch, "fx._symbolic_trace"), [], {"root": math.sqrt}
+
+    class Layer(torch.nn.Identity):
+        pass
+
+    def noting(module, *args):
+        calls.append(type(module).__name__)
+        return parts._orig_module_call(module, *args)
+
+    graph = torch.fx.Graph()
+    proxy = torch.fx.Proxy(graph.placeholder("x"))
+    with parts._Patcher() as patcher:
+        patcher.patch_method(Layer, "__call__", noting, deduplicate=False)
+        parts._patch_wrapped_functions(patcher)
+        parts._autowrap_check(patcher, namespace, {id(math.sqrt)})
+        namespace["root"](Layer()(proxy))
+    Layer()(1)
+    return calls, [node.name for node in graph.nodes], namespace["root"] is math.sqrt
+
+
+def a_batch_in_new_shared_memory(torch):
+    row, found = torch.arange(3.0), []
+    for storage in (row.untyped_storage()._new_shared(24, device="cpu"), row.storage()._new_shared(6)):
+        batch = torch.stack([row, row + 1], out=row.new(storage).resize_(2, 3))
+        found.append((type(storage).__name__, len(storage), storage.is_shared(), batch))
+    return found
+
+
+def an_optimizer_that_skips_the_constructor(torch):
+    class Wrapper(torch.optim.Optimizer):
+        def __init__(self):
+            self._optimizer_step_pre_hooks, self._optimizer_step_post_hooks = OrderedDict(), OrderedDict()
+            self._patch_step_function()
+
+        def step(self):
+            calls.append("step")
+
+    calls, optimizer = [], Wrapper()
+    optimizer.register_step_post_hook(lambda *_: calls.append("hook"))
+    optimizer.step()
+    return calls
+
+
+def private_members_of_tensors(torch):
+    x = torch.ones(1, requires_grad=True)
+    before = x._backward_hooks
+    x.register_hook(abs)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        torch.utils.hooks.warn_if_has_hooks(x)
+    identities = x._cdata == x.contiguous()._cdata, x._cdata == x.detach()._cdata
+    packet = torch.ops.aten.add.Tensor._overloadpacket
+    return before, list(x._backward_hooks.values()) == [abs], len(caught), identities, packet is torch.ops.aten.add
+
+
 def small_helpers(torch):
     with torch.backends.__allow_nonbracketed_mutation():
         enabled = torch._C._get_cudnn_enabled()
@@ -197,6 +264,8 @@ def small_helpers(torch):
     shapes = part(torch, "onnx.operators")
     return (
         (enabled, switches, torch._utils.is_compiling(), torch.set_vital("a", "b", "c")),
+        (part(torch, "package").sys_importer.get_name(math.sqrt), isinstance(1, torch._C._distributed_rpc.PyRRef)),
+        isinstance(torch.ops.aten, torch._ops._OpNamespace),
         (torch.mtia.is_available(), torch.xpu.memory_reserved(), torch.xpu.is_bf16_supported()),
         torch.ByteTensor(torch.ByteStorage._from_buffer(b"ab")),
         torch.distributions.transforms._clipped_sigmoid(torch.tensor([-200.0, 0.0, 200.0])).log(),
@@ -221,6 +290,11 @@ SCENARIOS = {
         masked_tensors,
         attention_masks,
         signatures_of_overrides,
+        passes_that_allow_a_checkpoint,
+        a_tracer_with_its_own_patches,
+        a_batch_in_new_shared_memory,
+        an_optimizer_that_skips_the_constructor,
+        private_members_of_tensors,
         small_helpers,
     )
 }

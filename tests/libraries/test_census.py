@@ -52,6 +52,12 @@ def test_the_pinning_thread_hands_on_batches_and_failures():
         pinned.get()[1].reraise()
 
 
+def test_a_profile_that_was_left_open_can_be_ended():
+    tshim.autograd.profiler.profile().__enter__()
+    tshim.autograd._disable_profiler()
+    assert not tshim.autograd._profiler_enabled()
+
+
 def test_the_list_is_pinned_and_long_enough():
     text = census.LIST.read_text()
     assert len({package.name for package in census.read_list(text)}) >= 80

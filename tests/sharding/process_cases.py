@@ -10,6 +10,7 @@ from tshim import nn
 from tshim.distributed.checkpoint.state_dict import StateDictOptions, get_model_state_dict
 from tshim.distributed.fsdp import fully_shard
 from tshim.distributed.tensor import DTensor, Partial, Shard, distribute_tensor
+from tshim.distributed.tensor.experimental import implicit_replication
 from tshim.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 from tshim.testing import assert_close
 
@@ -37,6 +38,8 @@ assert uneven.to_local().tolist() == [*map(torch.Tensor.tolist, torch.arange(5.0
 again = DTensor.from_local(uneven.to_local(), line, [Shard(0)], shape=(5,), stride=(1,))
 assert again.full_tensor().tolist() == [0, 1, 2, 3, 4]
 assert DTensor.from_local(torch.ones(2), line, [Partial()]).full_tensor().tolist() == [size] * 2
+with implicit_replication():
+    assert (torch.ones(1, 5) @ again).full_tensor().tolist() == [10]
 
 model = fully_shard(made(), mesh=line)
 assert_close(train(model, rank, size), expected)

@@ -19,8 +19,9 @@ from tshim._tape.node import AccumulateGrad, Edge, Grads, Node, next_sequence
 class Pass:
     """A backward pass in progress, for the hooks that it calls."""
 
-    def __init__(self, nodes: Collection[Node]) -> None:
+    def __init__(self, nodes: Collection[Node], is_whole: bool) -> None:
         self.reaches = nodes.__contains__
+        self.is_whole = is_whole  # whether it goes to every leaf, and not only to chosen inputs
         self.node: Node | None = None  # the one that is running
         self.notes: dict[Any, Any] = {}
         self.callbacks: list[Callable[[], None]] = []
@@ -101,7 +102,7 @@ def run(
     try:
         state.grad_enabled = create_graph
         if not nested:
-            state.backward_pass = Pass(waiting if useful is None else useful & waiting.keys())
+            state.backward_pass = Pass(waiting if useful is None else useful & waiting.keys(), sinks is None)
         walk(current())  # a function, since Python 3.13 can leave the end of a loop outside its `try`
         for callback in () if nested else current().callbacks:
             callback()

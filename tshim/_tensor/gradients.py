@@ -216,6 +216,12 @@ class _Gradients:
             node.tensor_hooks = {}
         return add_to(node.tensor_hooks.setdefault(number, OrderedDict()), hook)
 
+    @property
+    def _backward_hooks(self: Any) -> dict[int, Callable[[Tensor], Tensor | None]] | None:
+        """The hooks that `register_hook` has added, if it was ever called."""
+        node, number = self._edge or (None, 0)
+        return None if node is None else (node.tensor_hooks or {}).get(number)
+
     def register_post_accumulate_grad_hook(self: Any, hook: Callable[[Tensor], None]) -> RemovableHandle:
         """Call `hook` with this leaf once its `.grad` is updated."""
         node = _recorded(self, "register a hook on")[0]

@@ -73,6 +73,12 @@ class _StorageBase(metaclass=TorchNamed):
     def _cdata(self) -> int:
         return id(self._storage)
 
+    def _new_shared(self: Any, size: int, *, device: Any = None) -> Any:
+        """Another storage of this kind in shared memory. Collate functions build a worker's batch in one."""
+        itemsize = self.element_size()
+        made = UntypedStorage(size * itemsize, device=device)
+        return self._like(made._storage).share_memory_()
+
     def get_device(self) -> int | None:
         return self.device.index
 
@@ -347,6 +353,11 @@ class _Storages:
         return TypedStorage(wrap_storage=self.untyped_storage(), dtype=self.dtype)
 
     _typed_storage = storage
+
+    @property
+    def _cdata(self) -> int:
+        """A number that tells this tensor from every other that is alive."""
+        return id(self)
 
     def data_ptr(self: Any) -> int:
         """The address of the first element."""

@@ -1,5 +1,6 @@
 """Automatic differentiation."""
 
+from tshim._core.state import state as _state
 from tshim._dispatch.overrides import overridable
 from tshim._tensor import passes
 from tshim.autograd import forward_ad, functional, grad_mode, graph, profiler, profiler_legacy, variable
@@ -54,4 +55,9 @@ __all__ = [
 ]
 
 backward, grad = overridable(passes.backward), overridable(passes.grad)
-_profiler_enabled = profiler._profiler_enabled
+_profiler_enabled, _disable_profiler = profiler._profiler_enabled, profiler._disable_profiler
+
+
+def _is_checkpoint_valid() -> bool:
+    """False inside `grad`, or `backward` with `inputs`, where a backward pass within this one would go wrong."""
+    return _state.backward_pass is None or _state.backward_pass.is_whole

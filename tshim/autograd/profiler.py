@@ -261,6 +261,13 @@ def _profiler_enabled() -> bool:
     return _recording() is not None
 
 
+def _disable_profiler() -> None:
+    """End a profile that was left open."""
+    if (recording := _recording()) is None:
+        raise RuntimeError("Can't disable the profiler when it's not running")
+    recording.__exit__()
+
+
 class emit_nvtx(contextlib.nullcontext[None]):
     """Ranges for NVIDIA's own profiler are not implemented, so `enabled` must be False."""
 

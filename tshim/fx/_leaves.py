@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Container
 from typing import Any
 
+from tshim.fx._patches import Patches
 from tshim.fx.proxy import find_proxies
 
 # By the identity of a file's globals and a name: those globals.
@@ -66,3 +67,26 @@ class Leaves(contextlib.ExitStack):
         else:
             self.callback(namespace.pop, name)
         namespace[name] = _as_leaf(function)
+
+
+class _Patcher(Leaves):
+    """For libraries whose tracers write out `trace` for themselves, with the two functions that follow."""
+
+    def __init__(self) -> None:
+        super().__init__(())
+
+    def patch_method(self, cls: type, name: str, new_fn: Callable[..., Any], deduplicate: bool = True) -> None:
+        """Replace a method until the block ends. With `deduplicate`, an earlier replacement stays."""
+        if deduplicate and hasattr(getattr(cls, name), "_is_fx_patch"):
+            return
+        vars(new_fn)["_is_fx_patch"] = True
+        self.enter_context(Patches(lambda: [(cls, name, lambda _: new_fn)]).applied())
+
+
+def _patch_wrapped_functions(patcher: _Patcher) -> None:
+    patcher.replace_marked()
+
+
+def _autowrap_check(patcher: _Patcher, frame_dict: dict[str, Any], function_ids: Container[int]) -> None:
+    patcher._wanted = function_ids
+    patcher.search(frame_dict)

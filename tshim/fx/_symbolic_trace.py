@@ -11,14 +11,24 @@ import math
 import threading
 import warnings
 from collections.abc import Callable, Iterator
+from types import FunctionType as FunctionType
 from types import ModuleType
 from typing import Any
 
 import tshim
 from tshim import Tensor
 from tshim._compat.symbolic import _assert
+from tshim.classes import ScriptObject as ScriptObject
 from tshim.fx._codegen import _PyTreeCodeGen, _PyTreeInfo
-from tshim.fx._leaves import Leaves, _wrapped_fns_to_patch, wrap  # noqa: F401
+from tshim.fx._compatibility import compatibility as compatibility
+from tshim.fx._leaves import (  # noqa: F401
+    Leaves,
+    _autowrap_check,
+    _patch_wrapped_functions,
+    _Patcher,
+    _wrapped_fns_to_patch,
+    wrap,
+)
 from tshim.fx._patches import Patch, Patches
 from tshim.fx.graph import Graph
 from tshim.fx.graph_module import GraphModule
@@ -111,6 +121,7 @@ def _patches() -> list[Patch]:
 
 
 _PATCHES = Patches(_patches)
+_orig_module_call, _orig_module_getattr = Module.__call__, Module.__getattr__
 
 
 class Tracer(TracerBase):

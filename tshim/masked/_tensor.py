@@ -17,6 +17,7 @@ from tshim.utils._pytree import tree_leaves, tree_map_only
 # The operators that move elements, and so do the same to the mask.
 _MOVING = """_unsafe_view alias cat clone detach expand index permute select slice split split_with_sizes squeeze stack
     t transpose unbind unfold unsqueeze view""".split()
+_QUERIES = "_local_scalar_dense is_complex is_floating_point is_signed".split()
 _REDUCTIONS = "amax amin argmax argmin mean prod std sum var".split()
 
 
@@ -74,7 +75,7 @@ class MaskedTensor(Tensor):
         if name in _MOVING:
             data, mask = on(MaskedTensor.get_data), on(MaskedTensor.get_mask)
             return MaskedTensor(data, mask) if isinstance(data, Tensor) else list(map(MaskedTensor, data, mask))
-        if name == "_local_scalar_dense":
+        if name in _QUERIES:
             return on(MaskedTensor.get_data)
         if Tag.pointwise not in func.tags and name != "_to_copy":
             refuse(f"{func} of a MaskedTensor", "Use get_data() and get_mask(), or to_tensor(value).")

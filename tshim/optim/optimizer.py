@@ -89,6 +89,9 @@ class Optimizer:
     def _install_hooks(self) -> None:
         for name in _HOOK_TABLES:
             vars(self).setdefault(name, OrderedDict())
+        self._patch_step_function()
+
+    def _patch_step_function(self) -> None:
         cls: Any = type(self)
         if not getattr(cls.step, "hooked", False):
             cls.step = self.profile_hook_step(cls.step)
