@@ -1,0 +1,175 @@
+"""Translating the nodes of a .pt2 file's graph into those of a recorded one."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+from tshim._capture.graphs import control, encoding, replay
+from tshim._capture.graphs.graph import Node, Ref, Subgraph, refs_in, tidy
+from tshim._core import dtypes
+from tshim._registry import table
+from tshim.export._pt2.values import check_depth, constant, typed, unsupported, variant
+
+# The values of one graph of the file, by their names there.
+Scope = dict[str, Any]
+
+_ATEN, _HIGHER_ORDER = "torch.ops.aten.", "torch.ops.higher_order."
+_QUERIES = {"sym_size.int": "size", "sym_stride.int": "stride"}
+_QUERIES |= {"sym_numel.default": "numel", "sym_storage_offset.default": "storage_offset"}
+# The position of the subgraph among the arguments of an operator that only calls it. Its operands follow.
+_WRAPPERS = {"wrap_with_set_grad_enabled": 1, "wrap_with_autocast": 4}
+
+
+def number_operation(function: str) -> str:
+    """The node for a Python function on numbers, such as `_operator.and_`, `torch.sym_max` or `math.floor`."""
+    home, _, name = function.rpartition(".")
+    name = name.strip("_").removeprefix("sym_")
+    if home not in ("", "_operator", "math", "builtins", "torch") or name not in replay.NUMBERS:
+        raise unsupported(f"a call to {function}")
+    return f"number.{name}"
+
+
+def name_of(argument: Any) -> str | None:
+    """The name that an input or a result gives to its value, if it has one."""
+    tag, value = variant(argument)
+    if tag == "as_tensor":
+        return typed(value["name"], str)
+    if tag in ("as_sym_int", "as_sym_float", "as_sym_bool"):
+        return typed(value["as_name"], str) if "as_name" in value else None
+    return None
+
+
+def argument(union: Any, scope: Scope) -> Any:
+    tag, value = variant(union)
+    if (name := name_of(union)) is not None:
+        if name not in scope:
+            raise ValueError(f"the value {name[:80]!r} is used before it is defined")
+        return scope[name]
+    match tag:
+        case "as_sym_int" | "as_sym_float" | "as_sym_bool":
+            return constant(*variant(value))
+        case "as_optional_tensor":
+            return None if "as_none" in value else argument({"as_tensor": value["as_tensor"]}, scope)
+        case "as_tensors" | "as_sym_ints" | "as_sym_floats" | "as_sym_bools" | "as_optional_tensors":
+            return [argument({tag[:-1]: item}, scope) for item in typed(value, list)]
+        case "as_nested_tensors":
+            return [argument({"as_tensors": item}, scope) for item in typed(value, list)]
+    return constant(tag, value)
+
+
+@dataclasses.dataclass
+class Builder:
+    """Adds to `nodes`, in one grad and autocast mode."""
+
+    nodes: list[Node] = dataclasses.field(default_factory=list)
+    numbering: Iterator[int] = dataclasses.field(default_factory=itertools.count)
+    # For each view, the value whose memory it shares. And the values whose memory is written.
+    bases: dict[Ref, Ref] = dataclasses.field(default_factory=dict)
+    written: set[Ref] = dataclasses.field(default_factory=set)
+    no_grad: bool = False
+    autocast: tuple[tuple[str, dtypes.dtype | None], ...] = ()
+    depth: int = 0
+
+    def add(self, op: str, args: dict[str, Any]) -> Ref:
+        modes = (self.no_grad, self.autocast) if op.startswith(("aten.", "control.")) else (False, ())
+        self.nodes.append(Node(f"%{next(self.numbering)}", op, args, *modes))
+        return Ref(self.nodes[-1].name)
+
+    def compute(self, function: str, *operands: Any) -> Ref:
+        return self.add(number_operation(function), dict(zip("abc"[: len(operands)], operands, strict=True)))
+
+    def guard(self, value: Ref, equals: Any, source: str) -> None:
+        self.nodes.append(Node("", "guard", {"value": value, "equals": equals}, source=source))
+
+    def finish(self, value: Any) -> list[Node]:
+        self.nodes.append(Node("", "return", {"value": value, "replaced": [], "replacements": []}))
+        tidy(self.nodes)
+        return self.nodes
+
+    def body(self, graph: Any, operands: list[Any]) -> list[Any]:
+        """Add all the nodes of one of the file's graphs. Gives its outputs."""
+        check_depth(self.depth, "subgraphs")
+        names = [name_of(each) for each in typed(graph["inputs"], list)]
+        scope = {name: value for name, value in zip(names, operands, strict=True) if name is not None}
+        for node in typed(graph["nodes"], list):
+            self._node(node, scope)
+        return [argument(each, scope) for each in typed(graph["outputs"], list)]
+
+    def _node(self, node: Any, scope: Scope) -> None:
+        target, inputs, outputs = typed(node["target"], str), typed(node["inputs"], list), typed(node["outputs"], list)
+        if target.startswith(_HIGHER_ORDER):
+            result = self._higher_order(target.removeprefix(_HIGHER_ORDER), [each["arg"] for each in inputs], scope)
+        elif target.startswith(_ATEN):
+            args = {typed(each["name"], str): argument(each["arg"], scope) for each in inputs}
+            result = self.operator(target.removeprefix(_ATEN), args)
+        elif target.startswith("torch.ops."):
+            raise unsupported(f"the operator {target.removeprefix('torch.ops.')}, from outside ATen")
+        else:
+            result = self.compute(target, *(argument(each["arg"], scope) for each in inputs))
+        if len(outputs) == 1 and not target.startswith(_HIGHER_ORDER):
+            self._name(outputs[0], result, scope)
+        else:
+            for position, output in enumerate(outputs):
+                self._name(output, self._item(result, position), scope)
+
+    def _item(self, results: Ref | list[Any], position: int) -> Any:
+        if isinstance(results, list):
+            return results[position]
+        item = self.add("getitem", {"self": results, "index": position})
+        self.bases[item] = self.bases.get(results, item)
+        return item
+
+    def _name(self, output: Any, value: Any, scope: Scope) -> None:
+        tag, items = variant(output)
+        if (name := name_of(output)) is not None:
+            scope[name] = value
+        elif tag in ("as_tensors", "as_sym_ints"):
+            self.guard(self.add("query.len", {"self": value}), len(items), "a list of results")
+            for position, item in enumerate(typed(items, list)):
+                self._name({tag[:-1]: item}, self._item(value, position), scope)
+
+    def operator(self, name: str, args: dict[str, Any]) -> Ref:
+        if name in _QUERIES:
+            return self.add(f"query.{_QUERIES[name]}", args)
+        encoding.check_operator(f"aten.{name}")
+        entry = table.BY_NAME[name.removesuffix(".default")]
+        if not entry.implemented:
+            raise entry.refusal()
+        if unknown := args.keys() - {each.name for each in entry.schema.arguments}:
+            raise unsupported(f"the argument {min(unknown)!r} of aten.{name}")
+        result = self.add(f"aten.{name}", args)
+        written = refs_in([args.get(each.name) for each in entry.schema.arguments if each.written])
+        self.written.update(self.bases.get(ref, ref) for ref in written)
+        if "Tensor(a" in entry.text.rpartition("->")[2] and type(base := args.get("self")) is Ref:
+            self.bases[result] = self.bases.get(base, base)
+        return result
+
+    def _higher_order(self, name: str, inputs: list[Any], scope: Scope) -> Ref | list[Any]:
+        if name in _WRAPPERS:
+            position = _WRAPPERS[name]
+            settings = [argument(each, scope) for each in inputs[:position]]
+            operands = [argument(each, scope) for each in inputs[position + 1 :]]
+            return self._in_mode(name, settings).body(inputs[position]["as_graph"]["graph"], operands)
+        name = name.removesuffix("_impl")
+        if name not in control.OPERATORS:
+            raise unsupported(f"the higher-order operator {name}")
+        values = [self._subgraph(x["as_graph"]["graph"]) if "as_graph" in x else argument(x, scope) for x in inputs]
+        return self.add(f"control.{name}", dict(zip(control.parameters(name), values, strict=True)))
+
+    def _in_mode(self, name: str, settings: list[Any]) -> Builder:
+        inner = dataclasses.replace(self, depth=self.depth + 1)
+        if name == "wrap_with_set_grad_enabled":
+            inner.no_grad = not typed(settings[0], bool)
+        else:
+            kind, dtype, enabled, _ = settings
+            dtype = typed(dtype or (dtypes.bfloat16 if kind == "cpu" else dtypes.float16), dtypes.dtype)
+            inner.autocast = tuple((dict(self.autocast) | {typed(kind, str): dtype if enabled else None}).items())
+        return inner
+
+    def _subgraph(self, graph: Any) -> Subgraph:
+        inner = Builder([], self.numbering, no_grad=self.no_grad, autocast=self.autocast, depth=self.depth + 1)
+        inputs = [f"%{next(self.numbering)}" for _ in graph["inputs"]]
+        return Subgraph(inputs, inner.finish(inner.body(graph, list(map(Ref, inputs)))))
