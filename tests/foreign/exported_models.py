@@ -12,8 +12,7 @@ from pathlib import Path
 
 import torch
 from torch import nn
-from torch._higher_order_ops import map as map_rows
-from torch._higher_order_ops.scan import scan
+from torch._higher_order_ops import scan
 from torch.export import Dim
 
 Pair = collections.namedtuple("Pair", "low high")
@@ -58,7 +57,7 @@ class Flow(nn.Module):
         y = torch.cond(x.sum() > 0, lambda a: self.layer(a), lambda a: a.cos(), (x,))
         y = torch.cond(x.shape[0] > 3, lambda a: a * 2, lambda a: a - 1, (y,))
         _, y = torch.while_loop(lambda n, a: n < steps, lambda n, a: (n + 1, a.sin() * 2), (torch.tensor(0), y))
-        rows = map_rows(lambda row, bias: row.cumsum(0) + bias, x, self.layer.bias)
+        rows = torch._higher_order_ops.map(lambda row, bias: row.cumsum(0) + bias, x, self.layer.bias)
         last, every = scan(lambda carry, row: (carry * 0.5 + row, carry - row), torch.zeros(3), x)
         return y, rows, last, every
 
@@ -134,7 +133,7 @@ def plain(value):
 
 def outcomes(module, calls):
     """For each call: its result, and the arguments and the state after it."""
-    return [plain([module(*args, **kwargs), args, dict(sorted(module.state_dict().items()))]) for args, kwargs in calls]
+    return [plain([module(*args, **kwargs), args, list(module.state_dict().items())]) for args, kwargs in calls]
 
 
 def record(name):
@@ -157,5 +156,4 @@ def record(name):
 
 if __name__ == "__main__":
     for name in NAMES:
-        try: record(name)
-        except Exception: import traceback; print(name, traceback.format_exc()[-1500:])
+        record(name)

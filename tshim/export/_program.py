@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import copy
 import functools
+import io
+import os
 import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -166,13 +168,22 @@ def save(
 def load(
     f: Any, *, extra_files: dict[str, Any] | None = None, expected_opset_version: dict[str, int] | None = None
 ) -> ExportedProgram:
-    """Read what `save` wrote. No code from the file runs. `extra_files` gets the text of every extra file."""
-    if expected_opset_version:
-        raise NotImplementedError("`expected_opset_version` is not implemented in tshim: archives check their version")
-    program, files = archive.load(ExportedModule, f, "export")
+    """Read what `save` or PyTorch wrote. No code from the file runs. `extra_files` gets every extra file's text."""
+    from tshim.export import _pt2
+
+    is_path = isinstance(f, (str, os.PathLike))
+    if not is_path and not hasattr(f, "read"):
+        raise TypeError(f"expected a path or a binary file, not {type(f).__name__}")
+    with open(f, "rb") if is_path else io.BytesIO(f.read()) as stream:
+        if _pt2.is_pytorchs(stream):
+            program, example, files = _pt2.load(ExportedModule, stream, expected_opset_version or {})
+        elif expected_opset_version:
+            raise NotImplementedError("`expected_opset_version` is not implemented for tshim's own archives")
+        else:
+            (program, files), example = archive.load(ExportedModule, f if is_path else stream, "export"), None
     if extra_files is not None:
         extra_files.update({name: content.decode(errors="surrogateescape") for name, content in files.items()})
-    return ExportedProgram(program)
+    return ExportedProgram(program, example)
 
 
 def register_dataclass(cls: type, *, serialized_type_name: str | None = None) -> None:

@@ -37,11 +37,12 @@ class ZipReader:
         records = self._zip.infolist()
         folder = records[0].filename.partition("/")[0] + "/" if records else ""
         self._records = {r.filename.removeprefix(folder): r for r in records if r.filename.startswith(folder)}
-        self._check_contents(records, trusted)
+        self._check_kind(records)
+        self._check_sizes(records, trusted)
         self._mapping = None if access is None else mmap.mmap(source.file.fileno(), 0, access=access)
         self._swapped = self._byteorder() != sys.byteorder
 
-    def _check_contents(self, records: list[zipfile.ZipInfo], trusted: bool) -> None:
+    def _check_kind(self, records: list[zipfile.ZipInfo]) -> None:
         if "constants.pkl" in self._records:
             raise RuntimeError(
                 "the file is a TorchScript archive, written by torch.jit.save, and not a checkpoint. "
@@ -53,6 +54,8 @@ class ZipReader:
             names = ", ".join(repr(record.filename[:80]) for record in records[:3])
             hint = " It looks like a NumPy .npz file." if records and records[0].filename.endswith(".npy") else ""
             raise RuntimeError(f"the file is a zip archive but no checkpoint: it has {names}, and no data.pkl.{hint}")
+
+    def _check_sizes(self, records: list[zipfile.ZipInfo], trusted: bool) -> None:
         size = self._source.size
         # The table of contents is found from the end, so it would be that of the last archive in the file.
         if min(record.header_offset for record in records) != self._source.start:

@@ -25,7 +25,7 @@ from tshim._core.tensor import Tensor, from_host
 from tshim._registry import aten
 from tshim.nn import Parameter
 
-FORMAT, VERSION = "tshim.model", 1
+FORMAT, VERSION = "tshim.model", 2
 _MANIFEST, _EXTRA = "manifest.json", "extra/"
 _MALFORMED = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, ValueError, TypeError, AttributeError)
 

@@ -7,7 +7,7 @@ import math
 from typing import Any
 
 from tshim._capture.graphs import replay, structures
-from tshim._capture.graphs.graph import Container, Graph, Input, Node, Ref, refs_in, tidy
+from tshim._capture.graphs.graph import Container, Graph, Input, Node, Ref, Subgraph, refs_in, tidy
 from tshim._core import dtypes, formats
 from tshim._core.device import device
 
@@ -19,7 +19,7 @@ OWN_OPERATORS = frozenset(
 _WITH_FILES = "aten.from_file.", "image.read_file.", "image.write_file."
 
 
-def _check_operator(op: str) -> None:
+def check_operator(op: str) -> None:
     if op.startswith(_WITH_FILES) or (op.startswith("tshim.") and op not in OWN_OPERATORS):
         raise RuntimeError(f"an archive cannot hold the operator {op}")
     if op not in ("guard", "return"):
@@ -40,6 +40,8 @@ def encode(value: Any) -> Any:
         return {"complex": encode([value.real, value.imag])}
     if cls is Ref:
         return {"ref": value.name}
+    if cls is Subgraph:
+        return {"subgraph": {"inputs": value.inputs, "nodes": list(map(_encode_node, value.nodes))}}
     if cls is device:
         return {"device": str(value)}
     if cls in (dtypes.dtype, formats.layout, formats.memory_format):
@@ -63,6 +65,9 @@ def decode(value: Any) -> Any:
     if tag == "container" and inner["kind"] in structures.KINDS:
         keys, items, context = (decode(inner.get(part)) for part in ("keys", "items", "context"))
         return Container(inner["kind"], keys, items, inner["name"], context)
+    if tag == "subgraph":
+        tidy(nodes := _decode_nodes(inner["nodes"], set(inner["inputs"])))
+        return Subgraph(inner["inputs"], nodes)
     if tag in ("layout", "memory_format") and type(vars(formats)[inner]).__name__ == tag:
         return vars(formats)[inner]
     return _DECODERS[tag](inner)
@@ -79,10 +84,10 @@ _DECODERS: dict[str, Any] = {
 
 
 def _encode_node(node: Node) -> dict[str, Any]:
-    _check_operator(node.op)
+    check_operator(node.op)
     optional = {
         "no_grad": node.no_grad,
-        "autocast": {kind: dtype.name for kind, dtype in node.autocast},
+        "autocast": {kind: dtype and dtype.name for kind, dtype in node.autocast},
         "source": node.source,
         "otherwise": list(map(_encode_node, node.otherwise or ())),
     }
@@ -93,12 +98,12 @@ def _encode_node(node: Node) -> dict[str, Any]:
 def _decode_nodes(found: list[dict[str, Any]], defined: set[str]) -> list[Node]:
     nodes = []
     for each in found:
-        _check_operator(each["op"])
+        check_operator(each["op"])
         args = {name: decode(value) for name, value in each["args"].items()}
         for ref in refs_in(list(args.values())):
             if ref.name not in defined and not ref.name.startswith("@"):
                 raise ValueError(f"{ref} is used before it is defined")
-        autocast = tuple((kind, dtypes.BY_NAME[name]) for kind, name in each.get("autocast", {}).items())
+        autocast = tuple((kind, name and dtypes.BY_NAME[name]) for kind, name in each.get("autocast", {}).items())
         otherwise = _decode_nodes(each["otherwise"], set(defined)) if "otherwise" in each else None
         options = each.get("no_grad", False), autocast, each.get("source", ""), otherwise
         nodes.append(Node(each["name"], each["op"], args, *options))

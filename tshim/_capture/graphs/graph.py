@@ -53,13 +53,14 @@ class Container:
 
 @dataclass
 class Node:
-    """One step. `op` is `aten.<overload>`, `query.<fact>`, `number.<operation>`, getitem, opaque, guard or return."""
+    """One step. docs/saving-models.md lists what `op` can be."""
 
     name: str
     op: str
     args: dict[str, Any]
     no_grad: bool = False
-    autocast: tuple[tuple[str, dtypes.dtype], ...] = ()
+    # By type of device. None switches it off there, even if the caller has it on.
+    autocast: tuple[tuple[str, dtypes.dtype | None], ...] = ()
     # For a guard: the line that needed it, and the nodes that take over if it fails.
     source: str = field(default="", compare=False)
     otherwise: list[Node] | None = field(default=None, compare=False)
@@ -69,6 +70,17 @@ class Node:
     def __str__(self) -> str:
         call = f"{self.op}({', '.join(f'{name}={value!r}' for name, value in self.args.items())})"
         return f"{self.name} = {call}" if self.name else call
+
+
+@dataclass
+class Subgraph:
+    """A branch or a loop's body, as an argument of a `control` node. It reads only its inputs, and returns a list."""
+
+    inputs: list[str]
+    nodes: list[Node]
+
+    def __repr__(self) -> str:
+        return f"{{{', '.join(self.inputs)}: {'; '.join(map(str, self.nodes))}}}"
 
 
 @dataclass
@@ -183,4 +195,4 @@ def expression(graph: Graph, value: Any) -> str:
     first, *rest = (expression(graph, operand) for operand in node.args.values())
     if family == "query":
         return f"len({first})" if name == "len" else f"{first}.{name}({', '.join(rest)})".replace("dtype()", "dtype")
-    return f"({first} {_SIGNS[name]} {rest[0]})" if name in _SIGNS else f"{name}({first})"
+    return f"({first} {_SIGNS[name]} {rest[0]})" if name in _SIGNS else f"{name}({', '.join([first, *rest])})"

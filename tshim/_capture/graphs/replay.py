@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
+import math
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from tshim._capture.graphs import numbers, structures
-from tshim._capture.graphs.graph import Graph, Node, NotCovered, Ref, expression, map_leaves
+from tshim._capture.graphs import control, numbers, structures
+from tshim._capture.graphs.graph import Graph, Node, NotCovered, Ref, Subgraph, expression, map_leaves
+from tshim._compat import symbolic
 from tshim._core.device import CPU, device
 from tshim._core.sizes import is_symbolic
 from tshim._core.state import state
@@ -59,10 +63,19 @@ def _of_numbers(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda **operands: function(*(operands[name] for name in sorted(operands)))
 
 
-_NUMBERS = numbers.BINARY | numbers.COMPARISONS | numbers.UNARY | {"eq": _equal, "ne": lambda a, b: not _equal(a, b)}
+NUMBERS: dict[str, Callable[..., Any]] = {
+    **(numbers.BINARY | numbers.COMPARISONS | numbers.UNARY),
+    **{"eq": _equal, "ne": lambda a, b: not _equal(a, b)},
+    # The rest come only from PyTorch's files.
+    **{name: getattr(operator, f"__{name}__") for name in ("and", "or", "xor", "not", "lshift", "rshift")},
+    **{name: getattr(symbolic, f"sym_{name}") for name in ("max", "min", "ite")},
+    **{name: getattr(math, name) for name in "sqrt log2 sin cos tan sinh cosh tanh asin acos atan isnan".split()},
+    **{function.__name__: function for function in (bool, int, float, round)},
+}
 _STEPS: dict[str, Callable[..., Any]] = {
     **{f"query.{name}": query for name, query in QUERIES.items()},
-    **{f"number.{name}": _of_numbers(function) for name, function in _NUMBERS.items()},
+    **{f"number.{name}": _of_numbers(function) for name, function in NUMBERS.items()},
+    **{f"control.{name}": function for name, function in control.OPERATORS.items()},
     "getitem": lambda self, index: self[index],
     "opaque": lambda self, operands, function: _NoDerivative.apply(function, self, *operands),
 }
@@ -111,7 +124,7 @@ def step(node: Node, args: dict[str, Any]) -> Any:
     if not node.autocast and not (node.no_grad and state.grad_enabled):
         return function(**args)
     with (
-        autocast.AUTOCAST.using(node.autocast or state.autocast),
+        autocast.AUTOCAST.using(tuple(pair for pair in node.autocast or state.autocast if pair[1] is not None)),
         no_grad() if node.no_grad else contextlib.nullcontext(),
     ):
         return function(**args)
@@ -125,7 +138,13 @@ def run(
     `values` has the inputs and the module's tensors, and is used up. `place` stands for the graph's own device.
     """
 
+    def call(body: Subgraph, *operands: Any) -> Any:
+        given = dict(zip(body.inputs, operands, strict=True))
+        return run(dataclasses.replace(graph, nodes=body.nodes), given, place, perform)[0]
+
     def leaf(value: Any) -> Any:
+        if type(value) is Subgraph:
+            return functools.partial(call, value)
         return values[value.name] if type(value) is Ref else place if value is graph.device else value
 
     nodes = iter(graph.nodes)

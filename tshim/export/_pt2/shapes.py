@@ -74,8 +74,8 @@ def _parse(text: Any, arguments: Container | None = None) -> Any:
                 return float(digits)
             case ast.BinOp(a, sign, b) | ast.Compare(a, [sign], [b]) if type(sign) in _OPERATIONS:
                 return _Call(_OPERATIONS[type(sign)], [inner(a), inner(b)])
-            case ast.Compare(a, [sign, *signs], [b, *rest]) if signs:
-                return _Call("and", [inner(ast.Compare(a, [sign], [b])), inner(ast.Compare(b, signs, rest))])
+            case ast.Compare(a, [sign, second], [b, c]) if depth == 0:
+                return _Call("and", [inner(ast.Compare(a, [sign], [b])), inner(ast.Compare(b, [second], [c]))])
             case ast.UnaryOp(unary, operand) if type(unary) in _OPERATIONS:
                 return _Call(_OPERATIONS[type(unary)], [inner(operand)])
             case ast.BoolOp(junction, operands):
