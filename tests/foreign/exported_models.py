@@ -54,7 +54,7 @@ class Flow(nn.Module):
         self.layer = nn.Linear(3, 3)
 
     def forward(self, x, steps):
-        y = torch.cond(x.sum() > 0, lambda a: self.layer(a), lambda a: a.cos(), (x,))
+        y = torch.cond(x.sum() > 0, lambda a: self.layer(a), lambda a: self.layer(a).cos(), (x,))
         y = torch.cond(x.shape[0] > 3, lambda a: a * 2, lambda a: a - 1, (y,))
         _, y = torch.while_loop(lambda n, a: n < steps, lambda n, a: (n + 1, a.sin() * 2), (torch.tensor(0), y))
         rows = torch._higher_order_ops.map(lambda row, bias: row.cumsum(0) + bias, x, self.layer.bias)

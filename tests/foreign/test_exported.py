@@ -76,6 +76,7 @@ def test_saved_again(models, name):
     assert_same(models["outcomes"](module, calls_of(models, name)), json.loads(extra["expected.json"]))
 
 
+@pytest.mark.filterwarnings("error:.*cannot be compiled whole")
 @pytest.mark.parametrize("name", ["flow", "stateful_core"])
 def test_compiles_as_one_program(models, name):
     (args, _), *_ = calls_of(models, name)

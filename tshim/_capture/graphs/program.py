@@ -84,8 +84,11 @@ class RecordedModule(Module):
         return functools.reduce(lambda module, child: module._modules[child], parents, self), name
 
     def _tensor(self, path: str) -> Tensor:
-        module, name = self._place(path)
-        return module._parameters[name] if name in module._parameters else module._buffers[name]
+        # Through Module's own code, which `compile` watches to learn that the model reads its buffers.
+        found = Module.__getattr__(*self._place(path))
+        if not isinstance(found, Tensor):
+            raise KeyError(path)
+        return found
 
 
 @functools.cache

@@ -6,13 +6,23 @@ from tshim.distributed.checkpoint._saving import async_save, save, save_state_di
 from tshim.distributed.checkpoint.api import CheckpointException
 from tshim.distributed.checkpoint.default_planner import DefaultLoadPlanner, DefaultSavePlanner
 from tshim.distributed.checkpoint.filesystem import FileSystemReader, FileSystemWriter
+from tshim.distributed.checkpoint.metadata import (
+    BytesStorageMetadata,
+    ChunkStorageMetadata,
+    Metadata,
+    TensorStorageMetadata,
+)
 
 __all__ = [
+    "BytesStorageMetadata",
     "CheckpointException",
+    "ChunkStorageMetadata",
     "DefaultLoadPlanner",
     "DefaultSavePlanner",
     "FileSystemReader",
     "FileSystemWriter",
+    "Metadata",
+    "TensorStorageMetadata",
     "async_save",
     "load",
     "load_state_dict",
@@ -25,7 +35,7 @@ declare(
     __name__,
     "Use torch.distributed.checkpoint.save and load with a folder.",
     {
-        "": f"""LoadPlan LoadPlanner Metadata SavePlan SavePlanner StorageReader StorageWriter
+        "": f"""LoadPlan LoadPlanner SavePlan SavePlanner StorageReader StorageWriter
             load_sharded_optimizer_state_dict {_HUGGING_FACE}""",
         "_consolidate_hf_safetensors": "consolidate_safetensors_files",
         "hf_storage": _HUGGING_FACE,

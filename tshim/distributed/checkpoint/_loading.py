@@ -32,7 +32,7 @@ def whole_state(reader: FileSystemReader) -> Any:
 
 def _matched(state: dict[str, Any], reader: FileSystemReader, partial: bool) -> list[tuple[Any, Any, Any]]:
     """Each container and key of the state with its saved value. All is checked before anything is written."""
-    saved = {_common.name_of(route): value for route, value in reader._read().items()}
+    saved = {_common.name_of(route): read for route, read in reader._items().items()}
     found = []
     for route, (holder, key) in _common.leaves(state):
         name, target = _common.name_of(route), holder[key]
@@ -40,7 +40,7 @@ def _matched(state: dict[str, Any], reader: FileSystemReader, partial: bool) -> 
             if partial:
                 continue
             raise RuntimeError(f"Missing key in checkpoint state_dict: {name}.")
-        value = saved[name]
+        value = saved[name]()
         if isinstance(target, Tensor):
             if not isinstance(value, Tensor):
                 raise ValueError(f"{name} is a tensor, but the checkpoint has a {type(value).__name__} for it")

@@ -15,6 +15,8 @@ from typing import IO, Any
 import numpy as np
 
 from tshim import _utils, serialization
+from tshim._capture.graphs.capture import tensor_places
+from tshim._capture.graphs.graph import Ref
 from tshim._capture.graphs.program import P
 from tshim._core.device import CPU, META, available
 from tshim._core.formats import strided
@@ -161,11 +163,9 @@ def _program(reader: _Reader, expected_opsets: Mapping[str, int]) -> Any:
 
 
 def _assemble(cls: type[P], specs: list[tuple[str, Any]], weights: dict[str, Tensor], others: dict[str, Tensor]) -> P:
-    """A tree of modules with the tensors. Buffers come first, as they do in PyTorch, which decides the order."""
+    """A tree of modules with the tensors, in the order in which the graph takes them."""
     root, tensors = cls("GraphModule"), others | weights
-    named = [(kind, spec[STATE[kind]]) for each in STATE for kind, spec in specs if kind == each]
-    kinds = {path: kind for kind, path in named}
-    for path in dict.fromkeys([*kinds, *weights]):
+    for path in dict.fromkeys([*(spec[STATE[kind]] for kind, spec in specs if kind in STATE), *weights]):
         if path not in tensors:
             raise damaged(f"it has no values for the tensor {path[:80]!r}")
         *parents, name = path.split(".")
@@ -190,13 +190,15 @@ def load(cls: type[P], stream: IO[bytes], expected_opsets: Mapping[str, int]) ->
     try:
         reader = _Reader(Source(stream), trusted=False)
         program = _program(reader, expected_opsets)
-        graph, written = translate(program)
         weights, constants = reader.tensors("weights"), reader.tensors("constants")
         specs = [variant(each) for each in program["graph_module"]["signature"]["input_specs"]]
         module = _assemble(cls, specs, weights, constants)
-        state = {path: module._tensor(path) for path in graph.state}
-        holders = collections.Counter(each._storage for each in {*weights.values(), *constants.values()})
-        shared = [path for path in sorted(written) if holders[state[path]._storage] > 1]
+        # A graph knows a tensor that has several paths by the first.
+        first: dict[Tensor, Ref] = {}
+        refs = {path: first.setdefault(held[key], Ref(f"@{path}")) for path, held, key in tensor_places(module)}
+        graph, written = translate(program, refs)
+        holders = collections.Counter(tensor._storage for tensor in first)
+        shared = [ref.name[1:] for tensor, ref in first.items() if ref in written and holders[tensor._storage] > 1]
         vars(module).update(_methods={"forward": [graph]}, _shared_writes=shared)
         extra = {name.removeprefix("extra/"): reader.read(name) for name in reader.names() if name.startswith("extra/")}
         return module, _example_inputs(reader), extra

@@ -104,8 +104,8 @@ def _arguments(call: Any, count: int, namedtuples: dict[str, Any]) -> tuple[dict
     return arguments, [name for name in names if name.isidentifier()], paths
 
 
-def translate(program: Any) -> tuple[Graph, set[str]]:
-    """The graph, and the paths of the module's tensors that it writes."""
+def translate(program: Any, tensors: dict[str, Ref]) -> tuple[Graph, set[Ref]]:
+    """The graph, and the values whose memory it writes. `tensors` has the module's, by path."""
     module, builder = program["graph_module"], Builder()
     shapes = Shapes(builder)
     graph, call = module["graph"], module["module_call_graph"][0]["signature"]
@@ -121,7 +121,7 @@ def translate(program: Any) -> tuple[Graph, set[str]]:
     for (kind, spec), placeholder in zip(specs, graph["inputs"], strict=True):
         name = name_of(placeholder)
         if kind in STATE:
-            operands.append(Ref(f"@{typed(spec[STATE[kind]], str)}"))
+            operands.append(tensors[spec[STATE[kind]]])
         elif kind not in ("user_input", "constant_input"):
             raise unsupported(f"an input of the kind {kind!r}")
         else:
@@ -146,14 +146,13 @@ def translate(program: Any) -> tuple[Graph, set[str]]:
         elif kind == "user_input_mutation":
             builder.operator("copy_.default", {"self": by_name[spec["user_input_name"]], "src": value})
         elif kind in ("buffer_mutation", "parameter_mutation"):
-            target = Ref(f"@{typed(spec[STATE[kind.removesuffix('_mutation')]], str)}")
+            target = tensors[spec[STATE[kind.removesuffix("_mutation")]]]
             writer = dataclasses.replace(builder, no_grad=kind == "parameter_mutation")
             writer.operator("copy_.default", {"self": target, "src": value})
         else:
             raise unsupported(f"an output of the kind {kind!r}")
     nodes = builder.finish(_structure(call["out_spec"], results, namedtuples))
-    written = {ref.name[1:] for ref in builder.written if ref.name.startswith("@")}
-    return Graph(arguments, positional, {}, inputs, nodes, next(iter(devices), CPU), ranges), written
+    return Graph(arguments, positional, {}, inputs, nodes, next(iter(devices), CPU), ranges), builder.written
 
 
 def _input(ref: Ref, placeholder: Any, graph: Any, shapes: Shapes) -> Input:
