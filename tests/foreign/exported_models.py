@@ -38,14 +38,19 @@ class Stateful(nn.Module):
     def forward(self, x, total):
         self.calls += 1
         y = self.norm(self.outer(self.inner(x).relu_())) * self.calls + self.shift + self.plain
-        total.add_(y.detach().sum(0))
+        total.add_(y.detach().amax(0))
         return y @ self.turned + torch.tensor([1.0, 2.0, 3.0])
 
 
 class Structured(nn.Module):
     def forward(self, batch, pair, count, mode, *, gain, absent=None):
         y = batch["x"] * gain + batch["rest"][0][1:] + batch["rest"][1][::2] + pair.low - pair.high
-        return {"y": y * count * len(mode), "parts": [Pair(*y.aminmax()), None, 3], "rows": y.shape[0] * 2, "half": y.shape[0] / 2}
+        return {
+            "y": y * count * len(mode),
+            "parts": [Pair(*y.aminmax()), None, 3],
+            "rows": y.shape[0] * 2,
+            "half": y.shape[0] / 2,
+        }
 
 
 class Flow(nn.Module):

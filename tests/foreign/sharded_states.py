@@ -1,4 +1,4 @@
-"""States for the reader of PyTorch's checkpoint folders. Under real PyTorch, running this file rewrites their fixtures."""
+"""States for the reader of sharded checkpoints. Under real PyTorch, running this file rewrites their fixtures."""
 
 import os
 import shutil
@@ -52,6 +52,8 @@ if __name__ == "__main__":
     os.chdir(Path(__file__).parent / "fixtures")  # the metadata holds the path that it was given
     for folder in ("single", "sharded"):
         shutil.rmtree(folder, ignore_errors=True)
-    dcp.save(dict(zip(("model", "optimizer"), get_state_dict(*trained(2)), strict=True)) | others(), checkpoint_id="single")
+    dcp.save(
+        dict(zip(("model", "optimizer"), get_state_dict(*trained(2)), strict=True)) | others(), checkpoint_id="single"
+    )
     with tempfile.TemporaryDirectory() as scratch:
         torch.multiprocessing.start_processes(save_sharded, (f"{scratch}/store",), 2, start_method="fork")

@@ -10,9 +10,12 @@ from pathlib import Path
 import pytest
 
 import tshim
+from tests import mutations
 from tshim.export._pt2 import archive
 
 FIXTURES = Path(__file__).parent / "fixtures"
+# Never write this file again: it stands for archives that users have. It is flow.pt2, saved again by tshim.
+VERSION_2 = Path(__file__).parents[1] / "jit" / "version2.pt2"
 NAMES = sorted(path.stem for path in FIXTURES.glob("*.pt2"))
 
 
@@ -37,7 +40,7 @@ def saved_again(exported):
 
 
 def edited(name, change):
-    """A fixture, after `change` has edited its members. Those in JSON are given parsed, and all without their folder."""
+    """A fixture, after `change` has edited its members. Those in JSON are given parsed, and all lose their folder."""
     with zipfile.ZipFile(FIXTURES / f"{name}.pt2") as source:
         members = {each.partition("/")[2]: source.read(each) for each in source.namelist()}
     members |= {each: json.loads(content) for each, content in members.items() if each.endswith(".json")}
@@ -182,7 +185,7 @@ def nested_subgraphs(members):
         (weight(device={"type": "cuda", "index": 99}), "saved on cuda:99"),
         (calling("torch.ops.aten.from_file.default"), "cannot hold the operator aten.from_file"),
         (calling("torch.ops.aten.brand_new.default"), "aten.brand_new.default is not implemented"),
-        (calling("torch.ops.torchvision.nms.default"), "torchvision.nms.default, from outside ATen"),
+        (calling("torch.ops.mine.swish.default"), "mine.swish.default is not implemented"),
         (calling("torch.ops.higher_order.flex_attention"), "higher-order operator flex_attention"),
         (calling("builtins.open"), "a call to builtins.open"),
         (calling("torch.save"), "a call to torch.save"),
@@ -226,3 +229,19 @@ def test_shared_memory_that_is_written_is_not_saved_apart():
 def test_fixtures_hold_no_paths(name):
     with zipfile.ZipFile(FIXTURES / f"{name}.pt2") as file:
         assert not [each for each in file.namelist() if re.search(rb'[" ]/\w+/\w', file.read(each))]
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::SyntaxWarning")
+@pytest.mark.parametrize("whose", ["PyTorch's", "tshim's"])
+def test_a_thousand_mutations_load_or_raise(whose):
+    files = [(FIXTURES / f"{name}.pt2").read_bytes() for name in ("guarded", "modes", "structured", "flow")]
+    files = files if whose == "PyTorch's" else [VERSION_2.read_bytes()]
+    outcomes = mutations.survey(
+        lambda rng: tshim.export.load(io.BytesIO(mutations.mutated_zip(rng.choice(files), rng))), RuntimeError
+    )
+    assert outcomes["loaded"] > 50 and outcomes["raised"] > 300
+
+
+def test_version_2_opens(models):
+    module = tshim.export.load(VERSION_2, extra_files=(extra := {})).module()
+    assert_same(models["outcomes"](module, calls_of(models, "flow")), json.loads(extra["expected.json"]))

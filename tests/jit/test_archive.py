@@ -6,11 +6,12 @@ import re
 import zipfile
 from pathlib import Path
 
+import jax
 import pytest
 
 import tshim
 from tshim import jit, nn
-from tshim._capture.graphs import encoding
+from tshim._capture.graphs import encoding, stablehlo
 from tshim._registry.definitions import PRIVATE
 from tshim.testing import assert_close
 
@@ -71,6 +72,35 @@ def test_tensors_keep_their_values_dtypes_and_order(saved):
     assert jit.load(saved(loaded))(x).tolist() == [1] * 24
 
 
+@pytest.mark.parametrize("kind", ["trace", "script", "export"])
+def test_an_archive_holds_no_paths(kind, saved):
+    def record(module):
+        if kind == "export":
+            return tshim.export.export(module, (x,), dynamic_shapes=({0: tshim.export.Dim("n")},))
+        return jit.trace(module, x) if kind == "trace" else jit.script(module, example_inputs=[(x,)])
+
+    class Guarded(nn.Linear):
+        def forward(self, x):
+            return super().forward(x).softmax(1) if x.size(1) > 1 else x
+
+    x, before = tshim.ones(3, 2), dict(jax.config.values)
+    with zipfile.ZipFile(saved(record(Guarded(2, 2)))) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    assert b"test_archive.py:" in members["graphs/forward.0.json"] and b".py" not in members["stablehlo/forward.0"]
+    for folder in (Path(__file__).parent, Path(tshim.__file__).parent, Path(jax.__file__).parent):
+        assert not [name for name, content in members.items() if os.fsencode(folder) in content]
+    assert jax.config.values == before
+
+
+def test_the_reason_for_no_stablehlo_holds_no_paths(saved, monkeypatch):
+    def fail(*args):
+        raise TypeError("2 / 3 of it at /home/my name/code/model.py:3 and C:\\code\\net.py")
+
+    monkeypatch.setattr(stablehlo, "_export", fail)
+    with pytest.warns(UserWarning, match="2 / 3 of it at model.py:3 and net.py"):
+        assert b"/home" not in zipfile.ZipFile(saved(jit.trace(tshim.neg, tshim.ones(1)))).read("manifest.json")
+
+
 def test_writes_to_shared_memory_are_not_saved(saved):
     whole = tshim.zeros(2)
     part = whole[:1]
@@ -110,7 +140,7 @@ def first_node(members):
 
 
 EDITS = {
-    "version 2 .* Upgrade": lambda members: members["manifest.json"].update(version=2),
+    "version 3 .* Upgrade": lambda members: members["manifest.json"].update(version=3),
     "damaged.*tensors/0": lambda members: members.pop("tensors/0"),
     "damaged.*reshape": lambda members: members["manifest.json"]["tensors"]["embed.weight"].update(shape=[9]),
     "damaged.*before it is defined": lambda members: first_node(members)["args"].update(self={"ref": "%99"}),

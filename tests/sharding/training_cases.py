@@ -2,6 +2,7 @@
 
 import collections
 import functools
+from pathlib import Path
 
 import jax
 import pytest
@@ -13,7 +14,7 @@ from tshim import nn
 from tshim.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
 from tshim.distributed.device_mesh import init_device_mesh
 from tshim.distributed.fsdp import fully_shard
-from tshim.distributed.tensor import DTensor, Replicate, Shard
+from tshim.distributed.tensor import DTensor, Replicate, Shard, distribute_tensor
 from tshim.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, SequenceParallel, parallelize_module
 from tshim.testing import assert_close
 
@@ -177,3 +178,11 @@ def test_a_checkpoint_loads_on_another_mesh(tmp_path):
             [tensor.full_tensor() for tensor in (*model.parameters(), *moments(optimizer))], saved, rtol=0, atol=0
         )
         assert {state["step"].item() for state in optimizer.state.values()} == {2}
+
+
+def test_a_checkpoint_of_pytorchs_two_ranks_loads_on_eight_devices():
+    mesh = init_device_mesh("cpu", (4, 2))
+    state = {"tiles": distribute_tensor(torch.zeros(4, 6), mesh, [Shard(0), Shard(1)])}
+    dcp.load(state, checkpoint_id=Path(__file__).parents[1] / "foreign" / "fixtures" / "sharded")
+    assert shares(state.values()) == [1 / 8] * 8
+    assert_close(state["tiles"].full_tensor(), torch.arange(24.0).view(4, 6))

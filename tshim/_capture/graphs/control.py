@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,20 +15,31 @@ Body = Callable[..., list[Any]]
 Values = Sequence[Any]
 
 
+def _closed(step: Callable[..., Any], body: Body, operands: Values) -> Callable[..., Any]:
+    """A trace finds the tensors in a partial, and not those in a closure of tshim's own."""
+    return functools.partial(step, functools.partial(_with_operands, body, list(operands)))
+
+
+def _with_operands(body: Body, operands: Values, *values: Any) -> list[Any]:
+    return body(*values, *operands)
+
+
 def _cond(test: Any, if_true: Body, if_false: Body, operands: Values) -> Any:
-    return flow.cond(test, lambda: if_true(*operands), lambda: if_false(*operands))
+    return flow.cond(test, if_true, if_false, operands)
 
 
 def _while_loop(test: Body, body: Body, carried: Values, operands: Values) -> Any:
-    return flow.while_loop(lambda *now: test(*now, *operands)[0], lambda *now: body(*now, *operands), carried)
+    going = _closed(lambda call, *now: call(*now)[0], test, operands)
+    return flow.while_loop(going, _closed(operator.call, body, operands), carried)
+
+
+def _scan_step(call: Body, now: Values, rows: Values) -> tuple[Values, Values]:
+    results = call(*now, *rows)
+    return results[: len(now)], results[len(now) :]
 
 
 def _scan(body: Body, carried: Values, sequences: Values, operands: Values) -> Any:
-    def step(now: Values, rows: Values) -> tuple[Values, Values]:
-        results = body(*now, *rows, *operands)
-        return results[: len(carried)], results[len(carried) :]
-
-    last, stacked = flow.scan(step, carried, sequences)
+    last, stacked = flow.scan(_closed(_scan_step, body, operands), carried, sequences)
     return [*last, *stacked]
 
 
@@ -35,7 +48,7 @@ def _map(body: Body, sequences: Values, operands: Values) -> Any:
 
 
 def _associative_scan(body: Body, sequences: Values, operands: Values) -> Any:
-    return associative_scan(lambda a, b: body(*a, *b, *operands), sequences, 0)
+    return associative_scan(_closed(lambda call, a, b: call(*a, *b), body, operands), sequences, 0)
 
 
 OPERATORS: dict[str, Callable[..., Any]] = {

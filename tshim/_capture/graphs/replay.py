@@ -90,12 +90,15 @@ def operator_name(entry: Entry) -> str:
 @functools.cache
 def function_for(op: str) -> Callable[..., Any]:
     """What a node calls. Only names in these tables have a meaning: nothing is imported or looked up elsewhere."""
-    if op in _STEPS:
-        return _STEPS[op]
+    return _STEPS[op] if op in _STEPS else dispatch.function_of(entry_for(op))
+
+
+def entry_for(op: str) -> Entry:
+    """The operator that has this name."""
     namespace, base = op.partition(".")[0], op.partition(".")[2].partition(".")[0]
     for entry in table.BY_BASE.get(base) or PRIVATE.get(base) or [extension(namespace, base)]:
         if entry is not None and operator_name(entry) == op:
-            return dispatch.function_of(entry)
+            return entry
     raise NotImplementedError(f"the operator {op} is not implemented in this release of tshim")
 
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 import re
+import threading
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -29,6 +31,20 @@ _IMPURE, _TEST = "the function is not pure", "aten.is_nonzero.default"
 # Each path is a whole copy of the model. An input that takes a later one gets `ok` false.
 _PATHS = 8
 _LINEAR = re.compile(r"(?:(?P<scale>\d+)\*)?(?P<symbol>\w+)")
+_FOLDERS = re.compile(r"(?<![\w/)\]])(?:[A-Za-z]:)?[/\\](?:[^\s/\\][^/\\:'\"]*[/\\])+")
+_FRAMES, _LOWERING = "jax_traceback_in_locations_limit", threading.RLock()
+
+
+@contextlib.contextmanager
+def _without_tracebacks() -> Iterator[None]:
+    """JAX would note the path of each Python file that led to an operation. Its setting holds for all threads."""
+    with _LOWERING:
+        before = jax.config.values[_FRAMES]
+        jax.config.update(_FRAMES, 0)
+        try:
+            yield
+        finally:
+            jax.config.update(_FRAMES, before)
 
 
 def lower(graph: Graph, weights: Mapping[str, Tensor]) -> tuple[bytes | None, dict[str, Any]]:
@@ -39,7 +55,7 @@ def lower(graph: Graph, weights: Mapping[str, Tensor]) -> tuple[bytes | None, di
             exported = _export(graph, weights, shapes, constraints)
         except Exception as error:
             # Too free a size can fail anywhere: in a guard, in an operator's checks or in JAX.
-            obstacle = str(error).strip().partition("\n")[0]
+            obstacle = _FOLDERS.sub("", str(error).strip().partition("\n")[0])
             first = first or obstacle
             if obstacle.startswith(_IMPURE):
                 return None, {"obstacle": obstacle.replace(_IMPURE, "the model is no pure function of arrays")}
@@ -165,7 +181,7 @@ def _export(graph: Graph, weights: Mapping[str, Tensor], shapes: Shapes, constra
         return first_that_holds(paths, [*(held[path] for path in weights), *arrays])
 
     scope = jax.export.SymbolicScope(constraints)
-    with jax.enable_x64(True), jax.default_matmul_precision("highest"):
+    with jax.enable_x64(True), jax.default_matmul_precision("highest"), _without_tracebacks():
         held = {path: jax.ShapeDtypeStruct(each._spec.shape, each._spec.numpy) for path, each in weights.items()}
         passed = [
             jax.ShapeDtypeStruct(jax.export.symbolic_shape(", ".join(shape), scope=scope), each.dtype.numpy)  # type: ignore[union-attr]

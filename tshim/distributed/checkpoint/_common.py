@@ -6,7 +6,7 @@ from typing import Any
 from tshim import Tensor, distributed
 from tshim._compat.placeholders import refuse
 from tshim.distributed.checkpoint.api import CheckpointException
-from tshim.distributed.checkpoint.filesystem import Route
+from tshim.distributed.checkpoint.metadata import Route
 from tshim.distributed.checkpoint.stateful import Stateful
 
 
@@ -24,10 +24,6 @@ def leaves(container: Any, route: Route = ()) -> Iterator[tuple[Route, Any]]:
             yield from leaves(value, (*route, step))
         else:
             yield (*route, step), (container, key)
-
-
-def name_of(route: Route) -> str:
-    return ".".join(map(str, route))
 
 
 def expanded(state_dict: Mapping[str, Any]) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from tshim import Tensor
 from tshim.distributed.checkpoint import _common
 from tshim.distributed.checkpoint.default_planner import DefaultLoadPlanner, _EmptyStateDictLoadPlanner
 from tshim.distributed.checkpoint.filesystem import FileSystemReader
+from tshim.distributed.checkpoint.metadata import name_of
 from tshim.distributed.checkpoint.stateful import Stateful
 from tshim.utils._pytree import tree_map_only
 
@@ -16,26 +17,26 @@ def _with_lists(value: Any, routes: set[Any], route: tuple[Any, ...] = ()) -> An
     if route in routes:
         return value
     found = {key: _with_lists(item, routes, (*route, key)) for key, item in value.items()}
-    return [found.get(n, {}) for n in range(max(found) + 1)] if type(next(iter(found), None)) is int else found
+    return [found.get(n, {}) for n in range(max(found) + 1)] if set(map(type, found)) == {int} else found
 
 
 def whole_state(reader: FileSystemReader) -> Any:
-    """The nested state that was saved. Its tensors are mapped from the file."""
-    items, state = reader._read(), dict[Any, Any]()
-    for route, value in items.items():
+    """The nested state that was saved. Its tensors may be mapped from the file."""
+    items, state = reader._items(), dict[Any, Any]()
+    for route, read in items.items():
         holder = state
         for step in route[:-1]:
             holder = holder.setdefault(step, {})
-        holder[route[-1]] = value
+        holder[route[-1]] = read()
     return _with_lists(state, set(items))
 
 
 def _matched(state: dict[str, Any], reader: FileSystemReader, partial: bool) -> list[tuple[Any, Any, Any]]:
     """Each container and key of the state with its saved value. All is checked before anything is written."""
-    saved = {_common.name_of(route): read for route, read in reader._items().items()}
+    saved = {name_of(route): read for route, read in reader._items().items()}
     found = []
     for route, (holder, key) in _common.leaves(state):
-        name, target = _common.name_of(route), holder[key]
+        name, target = name_of(route), holder[key]
         if name not in saved:
             if partial:
                 continue

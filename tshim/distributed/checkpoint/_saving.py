@@ -10,7 +10,8 @@ from tshim._core.tensor import sharding_of
 from tshim._parallel.sharding import moves
 from tshim.distributed.checkpoint import _common
 from tshim.distributed.checkpoint.default_planner import DefaultSavePlanner
-from tshim.distributed.checkpoint.filesystem import FileSystemWriter, Route
+from tshim.distributed.checkpoint.filesystem import FileSystemWriter
+from tshim.distributed.checkpoint.metadata import Route, name_of
 
 
 def _whole(value: Any) -> Any:
@@ -20,7 +21,7 @@ def _whole(value: Any) -> Any:
 def _items(state_dict: Mapping[str, Any], ranks: _common.Ranks) -> dict[Route, Any]:
     """All the ranks' values, on the first rank. Of several with one name, the lowest rank's counts."""
     own = {route: holder[key] for route, (holder, key) in _common.leaves(_common.expanded(state_dict))}
-    if len(set(map(_common.name_of, own))) < len(own):
+    if len(set(map(name_of, own))) < len(own):
         raise ValueError("duplicated flatten key: two values of the state have the same dotted name")
     first = set(ranks.exchange(list(own))[0])
     items, extra = {}, {}

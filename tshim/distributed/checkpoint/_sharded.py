@@ -177,7 +177,9 @@ def _check_files(folder: Path, places: list[_StorageInfo]) -> None:
     for place in places:
         by_file[place.relative_path].append(place)
         if place.transform_descriptors:
-            raise NotImplementedError(f"{folder} was saved with an extension such as ZStandard, which tshim cannot read")
+            raise NotImplementedError(
+                f"{folder} was saved with an extension such as ZStandard, which tshim cannot read"
+            )
     for name, found in by_file.items():
         if PurePath(name).name != name or len(name) > 250 or not name.isprintable():
             raise damaged(f"its index names {name[:80]!r}, which is no file in its folder")
@@ -222,7 +224,11 @@ def _value(folder: Path, index: Metadata, name: str) -> Any:
             raise damaged(f"a chunk of {name} has the wrong dimensions")
         place = _place(index, name, chunk.offsets)
         block = blocks[chunk.offsets] = _read(folder, place, name)
-        if not isinstance(block, Tensor) or (block.shape, block.dtype, block.layout) != (chunk.sizes, dtype, tshim.strided):
+        if not isinstance(block, Tensor) or (block.shape, block.dtype, block.layout) != (
+            chunk.sizes,
+            dtype,
+            tshim.strided,
+        ):
             raise damaged(f"a chunk of {name} is not the tensor that its index describes")
         if block.is_meta or block.numel() * dtype.itemsize > place.length:
             raise damaged(f"a chunk of {name} has fewer values than its size needs")

@@ -10,15 +10,14 @@ from typing import Any
 from tshim._capture.graphs import control, encoding, replay
 from tshim._capture.graphs.graph import Node, Ref, Subgraph, refs_in, tidy
 from tshim._core import dtypes
-from tshim._registry import table
 from tshim.export._pt2.values import check_depth, constant, typed, unsupported, variant
 
 # The values of one graph of the file, by their names there.
 Scope = dict[str, Any]
 
-_ATEN, _HIGHER_ORDER = "torch.ops.aten.", "torch.ops.higher_order."
-_QUERIES = {"sym_size.int": "size", "sym_stride.int": "stride"}
-_QUERIES |= {"sym_numel.default": "numel", "sym_storage_offset.default": "storage_offset"}
+_OPS, _HIGHER_ORDER = "torch.ops.", "torch.ops.higher_order."
+_QUERIES = {"aten.sym_size.int": "size", "aten.sym_stride.int": "stride"}
+_QUERIES |= {"aten.sym_numel.default": "numel", "aten.sym_storage_offset.default": "storage_offset"}
 # The position of the subgraph among the arguments of an operator that only calls it. Its operands follow.
 _WRAPPERS = {"wrap_with_set_grad_enabled": 1, "wrap_with_autocast": 4}
 
@@ -74,7 +73,7 @@ class Builder:
     depth: int = 0
 
     def add(self, op: str, args: dict[str, Any]) -> Ref:
-        modes = (self.no_grad, self.autocast) if op.startswith(("aten.", "control.")) else (False, ())
+        modes = (False, ()) if op.startswith(("query.", "number.", "getitem")) else (self.no_grad, self.autocast)
         self.nodes.append(Node(f"%{next(self.numbering)}", op, args, *modes))
         return Ref(self.nodes[-1].name)
 
@@ -102,11 +101,9 @@ class Builder:
         target, inputs, outputs = typed(node["target"], str), typed(node["inputs"], list), typed(node["outputs"], list)
         if target.startswith(_HIGHER_ORDER):
             result = self._higher_order(target.removeprefix(_HIGHER_ORDER), [each["arg"] for each in inputs], scope)
-        elif target.startswith(_ATEN):
+        elif target.startswith(_OPS):
             args = {typed(each["name"], str): argument(each["arg"], scope) for each in inputs}
-            result = self.operator(target.removeprefix(_ATEN), args)
-        elif target.startswith("torch.ops."):
-            raise unsupported(f"the operator {target.removeprefix('torch.ops.')}, from outside ATen")
+            result = self.operator(target.removeprefix(_OPS), args)
         else:
             result = self.compute(target, *(argument(each["arg"], scope) for each in inputs))
         if len(outputs) == 1 and not target.startswith(_HIGHER_ORDER):
@@ -134,13 +131,13 @@ class Builder:
     def operator(self, name: str, args: dict[str, Any]) -> Ref:
         if name in _QUERIES:
             return self.add(f"query.{_QUERIES[name]}", args)
-        encoding.check_operator(f"aten.{name}")
-        entry = table.BY_NAME[name.removesuffix(".default")]
+        encoding.check_operator(name)
+        entry = replay.entry_for(name)
         if not entry.implemented:
             raise entry.refusal()
         if unknown := args.keys() - {each.name for each in entry.schema.arguments}:
-            raise unsupported(f"the argument {min(unknown)!r} of aten.{name}")
-        result = self.add(f"aten.{name}", args)
+            raise unsupported(f"the argument {min(unknown)!r} of {name}")
+        result = self.add(name, args)
         written = refs_in([args.get(each.name) for each in entry.schema.arguments if each.written])
         self.written.update(self.bases.get(ref, ref) for ref in written)
         if "Tensor(a" in entry.text.rpartition("->")[2] and type(base := args.get("self")) is Ref:

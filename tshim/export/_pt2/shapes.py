@@ -109,7 +109,9 @@ def _part(container: Container, key: Any, outermost: bool) -> Any:
     spread = [item for name, item in zip(keys, container.items, strict=True) if name.rpartition("_")[0] == key]
     if spread and f"{key}_0" in keys:
         return Container("tuple", None, spread)
-    return Container("tuple", None, container.context) if key == "flat_args" else Container("dict", keys, container.items)
+    return (
+        Container("tuple", None, container.context) if key == "flat_args" else Container("dict", keys, container.items)
+    )
 
 
 def _linear(tree: Any) -> Linear | None:

@@ -144,11 +144,11 @@ def translate(program: Any, tensors: dict[str, Ref]) -> tuple[Graph, set[Ref]]:
         if kind == "user_output":
             results.append(value)
         elif kind == "user_input_mutation":
-            builder.operator("copy_.default", {"self": by_name[spec["user_input_name"]], "src": value})
+            builder.operator("aten.copy_.default", {"self": by_name[spec["user_input_name"]], "src": value})
         elif kind in ("buffer_mutation", "parameter_mutation"):
             target = tensors[spec[STATE[kind.removesuffix("_mutation")]]]
             writer = dataclasses.replace(builder, no_grad=kind == "parameter_mutation")
-            writer.operator("copy_.default", {"self": target, "src": value})
+            writer.operator("aten.copy_.default", {"self": target, "src": value})
         else:
             raise unsupported(f"an output of the kind {kind!r}")
     nodes = builder.finish(_structure(call["out_spec"], results, namedtuples))
