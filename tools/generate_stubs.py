@@ -123,9 +123,10 @@ def _operator(name: str, overloads: Any, method: bool) -> list[str]:
         return [f"def {name}(self{', other: Any, /' * binary}) -> _Tensor: ..."]
     takes_out = not method and any(entry.is_out for entry in overloads.entries)
     found = dict.fromkeys(text for entry in entries for text in _signatures(entry, method, takes_out))
-    lines, text = [], docstrings.written(overloads.name, method)
-    for signature in found:
-        lines += ["@overload"] * (len(found) > 1) + _definition(name + signature, None if lines else text)
+    lines: list[str] = []
+    text = docstrings.written(overloads.name, method)
+    for count, signature in enumerate(found, 1):  # editors look for the text in the last overload
+        lines += ["@overload"] * (len(found) > 1) + _definition(name + signature, text * (count == len(found)))
     return lines
 
 
@@ -195,7 +196,8 @@ def _member(module: ModuleType, name: str) -> list[str]:
 
 def _is_shown(module: ModuleType, name: str) -> bool:
     """Of the private names, only those that are PyTorch's own."""
-    return not name.startswith("_") or name == "__version__" or hasattr(getattr(module, name), "overloads")
+    listed = name == "__version__" or name in getattr(module, "_HOMES", ())
+    return not name.startswith("_") or listed or hasattr(getattr(module, name), "overloads")
 
 
 def _module_stub(module: ModuleType) -> str:
@@ -210,6 +212,8 @@ def _module_stub(module: ModuleType) -> str:
             lines += _member(module, name)
         elif name in children:
             lines.append(f"from {module.__name__} import {name} as {name}")
+        elif name in getattr(module, "__all__", getattr(module, "_HOMES", ())):
+            lines.append(f"from {value.__name__.rpartition('.')[0]} import {name} as {name}")
     # Which children `dir` shows depends on what has been imported, and sorting hides that.
     imports = sorted(line for line in lines if line.startswith("from "))
     rest = [line for line in lines if not line.startswith("from ")]
@@ -232,8 +236,8 @@ def _tensor_stub() -> str:
             getter: Any = member.fget
             returned = inspect.signature(getter).return_annotation
             lines.append(f"{name}: {'_Tensor' if hasattr(getter, 'overloads') else _annotation(returned)}")
-        elif inspect.isfunction(member):
-            lines += _function(name, member, method=True)
+        elif inspect.isfunction(function := getattr(tshim.Tensor, name)):
+            lines += _function(name, function, method=True)
     # Programs hang attributes of their own on tensors. A `__getattr__` would hide every misspelt method.
     lines.append("def __setattr__(self, name: str, value: Any) -> None: ...")
     return _BANNER + _IMPORTS + "\nclass AttachedMethods:\n" + "".join(f"    {line}".rstrip() + "\n" for line in lines)

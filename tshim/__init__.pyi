@@ -84,6 +84,12 @@ from tshim._compat.absent_dtypes import uint4 as uint4
 from tshim._compat.absent_dtypes import uint5 as uint5
 from tshim._compat.absent_dtypes import uint6 as uint6
 from tshim._compat.absent_dtypes import uint7 as uint7
+from tshim._compat.symbolic import _assert as _assert
+from tshim._compat.symbolic import _check as _check
+from tshim._compat.symbolic import _check_tensor_all as _check_tensor_all
+from tshim._compat.symbolic import _check_tensor_all_with as _check_tensor_all_with
+from tshim._compat.symbolic import _check_value as _check_value
+from tshim._compat.symbolic import _check_with as _check_with
 from tshim._compat.symbolic import sym_ite as sym_ite
 from tshim._compat.symbolic import sym_max as sym_max
 from tshim._compat.symbolic import sym_min as sym_min
@@ -264,6 +270,7 @@ from tshim.random import seed as seed
 from tshim.random import set_rng_state as set_rng_state
 from tshim.serialization._loading import load as load
 from tshim.serialization._saving import save as save
+from tshim.signal import windows as windows
 from tshim.torch_version import __version__ as __version__
 
 class AcceleratorError(RuntimeError): ...
@@ -854,7 +861,9 @@ def acosh_(input: _Tensor) -> _Tensor: ...
 def adaptive_avg_pool1d(input: _Tensor, output_size: Sequence[_int] | _int) -> _Tensor: ...
 def adaptive_max_pool1d(input: _Tensor, output_size: Sequence[_int] | _int) -> tuple[_Tensor, _Tensor]: ...
 @overload
-def add(input: _Tensor | _complex, other: _Tensor | _complex, *, alpha: _complex | _Tensor = 1, out: _Tensor | None = None) -> _Tensor:
+def add(input: _Tensor | _complex, other: _Tensor | _complex, *, alpha: _complex | _Tensor = 1, out: _Tensor | None = None) -> _Tensor: ...
+@overload
+def add(input: _Tensor | _complex, other: _complex | _Tensor, alpha: _complex | _Tensor = 1, *, out: _Tensor | None = None) -> _Tensor:
     """Add element by element, as the operator `+` does. Mixed dtypes are promoted to one that suits both.
 
     Formula:
@@ -876,8 +885,6 @@ def add(input: _Tensor | _complex, other: _Tensor | _complex, *, alpha: _complex
         tensor([[11, 12],
                 [21, 22]])
     """
-@overload
-def add(input: _Tensor | _complex, other: _complex | _Tensor, alpha: _complex | _Tensor = 1, *, out: _Tensor | None = None) -> _Tensor: ...
 def addbmm(input: _Tensor, batch1: _Tensor, batch2: _Tensor, *, beta: _complex | _Tensor = 1, alpha: _complex | _Tensor = 1, out: _Tensor | None = None) -> _Tensor: ...
 def addcdiv(input: _Tensor, tensor1: _Tensor, tensor2: _Tensor, *, value: _complex | _Tensor = 1, out: _Tensor | None = None) -> _Tensor: ...
 def addcmul(input: _Tensor, tensor1: _Tensor, tensor2: _Tensor, *, value: _complex | _Tensor = 1, out: _Tensor | None = None) -> _Tensor: ...
@@ -930,7 +937,11 @@ def any(input: _Tensor, dim: Sequence[_int] | None = None, keepdim: _bool = Fals
 @overload
 def any(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 @overload
-def arange(end: _complex | _Tensor, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor:
+def arange(end: _complex | _Tensor, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
+@overload
+def arange(start: _complex | _Tensor, end: _complex | _Tensor, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
+@overload
+def arange(start: _complex | _Tensor, end: _complex | _Tensor, step: _complex | _Tensor = 1, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor:
     """Evenly stepped numbers that stop short of `end`: `arange(end)` or `arange(start, end, step=1)`.
 
     With a fractional step, rounding can add or drop the last one. `linspace` fixes the count instead.
@@ -959,10 +970,6 @@ def arange(end: _complex | _Tensor, *, dtype: _dtype | None = None, layout: _lay
         >>> torch.arange(1, 2, 0.25)
         tensor([1.0000, 1.2500, 1.5000, 1.7500])
     """
-@overload
-def arange(start: _complex | _Tensor, end: _complex | _Tensor, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
-@overload
-def arange(start: _complex | _Tensor, end: _complex | _Tensor, step: _complex | _Tensor = 1, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
 def arccos(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 def arccos_(input: _Tensor) -> _Tensor: ...
 def arccosh(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
@@ -1075,7 +1082,9 @@ def blackman_window(window_length: _int, *, dtype: _dtype | None = None, layout:
 @overload
 def blackman_window(window_length: _int, periodic: _bool, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, requires_grad: _bool = False) -> _Tensor: ...
 @overload
-def bmm(input: _Tensor, mat2: _Tensor, *, out: _Tensor | None = None) -> _Tensor:
+def bmm(input: _Tensor, mat2: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
+@overload
+def bmm(input: _Tensor, mat2: _Tensor, out_dtype: _dtype, *, out: _Tensor | None = None) -> _Tensor:
     """The products of two equally long batches of matrices. It does not broadcast, as `matmul` does.
 
     Formula:
@@ -1094,8 +1103,6 @@ def bmm(input: _Tensor, mat2: _Tensor, *, out: _Tensor | None = None) -> _Tensor
         >>> torch.bmm(torch.ones(5, 2, 3), torch.ones(5, 3, 4)).shape
         torch.Size([5, 2, 4])
     """
-@overload
-def bmm(input: _Tensor, mat2: _Tensor, out_dtype: _dtype, *, out: _Tensor | None = None) -> _Tensor: ...
 def broadcast_to(input: _Tensor, size: Sequence[_int]) -> _Tensor: ...
 @overload
 def bucketize(input: _Tensor, boundaries: _Tensor, *, out_int32: _bool = False, right: _bool = False, out: _Tensor | None = None) -> _Tensor: ...
@@ -1152,7 +1159,9 @@ def chunk(input: _Tensor, chunks: _int, dim: _int = 0) -> tuple[_Tensor, ...]:
         (tensor([0, 1, 2]), tensor([3, 4]))
     """
 @overload
-def clamp(input: _Tensor, min: _complex | _Tensor | None = None, max: _complex | _Tensor | None = None, *, out: _Tensor | None = None) -> _Tensor:
+def clamp(input: _Tensor, min: _complex | _Tensor | None = None, max: _complex | _Tensor | None = None, *, out: _Tensor | None = None) -> _Tensor: ...
+@overload
+def clamp(input: _Tensor, min: _Tensor | None = None, max: _Tensor | None = None, *, out: _Tensor | None = None) -> _Tensor:
     """Limit each element to a range. `clip` is another name for it. Elements outside the range get no gradient.
 
     Formula:
@@ -1172,12 +1181,10 @@ def clamp(input: _Tensor, min: _complex | _Tensor | None = None, max: _complex |
         tensor([0.0000, 0.5000, 1.0000])
     """
 @overload
-def clamp(input: _Tensor, min: _Tensor | None = None, max: _Tensor | None = None, *, out: _Tensor | None = None) -> _Tensor: ...
+def clamp_(input: _Tensor, min: _complex | _Tensor | None = None, max: _complex | _Tensor | None = None) -> _Tensor: ...
 @overload
-def clamp_(input: _Tensor, min: _complex | _Tensor | None = None, max: _complex | _Tensor | None = None) -> _Tensor:
+def clamp_(input: _Tensor, min: _Tensor | None = None, max: _Tensor | None = None) -> _Tensor:
     """`clamp` in place: it writes the result into the tensor, and returns that tensor."""
-@overload
-def clamp_(input: _Tensor, min: _Tensor | None = None, max: _Tensor | None = None) -> _Tensor: ...
 @overload
 def clamp_max(input: _Tensor, max: _complex | _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 @overload
@@ -1235,7 +1242,9 @@ def conv1d(input: _Tensor, weight: _Tensor, bias: _Tensor | None = None, stride:
 @overload
 def conv1d(input: _Tensor, weight: _Tensor, bias: _Tensor | None = None, stride: Sequence[_int] | _int = ..., padding: str = 'valid', dilation: Sequence[_int] | _int = ..., groups: _int = 1) -> _Tensor: ...
 @overload
-def conv2d(input: _Tensor, weight: _Tensor, bias: _Tensor | None = None, stride: Sequence[_int] | _int = ..., padding: Sequence[_int] | _int = ..., dilation: Sequence[_int] | _int = ..., groups: _int = 1) -> _Tensor:
+def conv2d(input: _Tensor, weight: _Tensor, bias: _Tensor | None = None, stride: Sequence[_int] | _int = ..., padding: Sequence[_int] | _int = ..., dilation: Sequence[_int] | _int = ..., groups: _int = 1) -> _Tensor: ...
+@overload
+def conv2d(input: _Tensor, weight: _Tensor, bias: _Tensor | None = None, stride: Sequence[_int] | _int = ..., padding: str = 'valid', dilation: Sequence[_int] | _int = ..., groups: _int = 1) -> _Tensor:
     """What `nn.Conv2d` computes, with filters that the caller holds. They are not flipped.
 
     `stride`, `padding` and `dilation` each take a (height, width) pair, or one number for both.
@@ -1264,8 +1273,6 @@ def conv2d(input: _Tensor, weight: _Tensor, bias: _Tensor | None = None, stride:
         tensor([[[[45., 54.],
                   [81., 90.]]]])
     """
-@overload
-def conv2d(input: _Tensor, weight: _Tensor, bias: _Tensor | None = None, stride: Sequence[_int] | _int = ..., padding: str = 'valid', dilation: Sequence[_int] | _int = ..., groups: _int = 1) -> _Tensor: ...
 @overload
 def conv3d(input: _Tensor, weight: _Tensor, bias: _Tensor | None = None, stride: Sequence[_int] | _int = ..., padding: Sequence[_int] | _int = ..., dilation: Sequence[_int] | _int = ..., groups: _int = 1) -> _Tensor: ...
 @overload
@@ -1390,7 +1397,9 @@ double: _dtype
 def dropout(input: _Tensor, p: _float, train: _bool) -> _Tensor: ...
 def dropout_(input: _Tensor, p: _float, train: _bool) -> _Tensor: ...
 @overload
-def dsmm(input: _Tensor, mat2: _Tensor, *, out: _Tensor | None = None) -> _Tensor:
+def dsmm(input: _Tensor, mat2: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
+@overload
+def dsmm(input: _Tensor, mat2: _Tensor, out_dtype: _dtype, *, out: _Tensor | None = None) -> _Tensor:
     """The product of two matrices. It takes no batches or vectors, as `matmul` does.
 
     Formula:
@@ -1412,8 +1421,6 @@ def dsmm(input: _Tensor, mat2: _Tensor, *, out: _Tensor | None = None) -> _Tenso
                 [15., 22.]])
     """
 @overload
-def dsmm(input: _Tensor, mat2: _Tensor, out_dtype: _dtype, *, out: _Tensor | None = None) -> _Tensor: ...
-@overload
 def dsplit(input: _Tensor, sections: _int) -> tuple[_Tensor, ...]: ...
 @overload
 def dsplit(input: _Tensor, indices: Sequence[_int]) -> tuple[_Tensor, ...]: ...
@@ -1426,7 +1433,9 @@ def embedding_bag(weight: _Tensor, indices: _Tensor, offsets: _Tensor, scale_gra
 def embedding_bag(weight: _Tensor, indices: _Tensor, offsets: _Tensor, scale_grad_by_freq: _bool, mode: _int, sparse: _bool, per_sample_weights: _Tensor | None, include_last_offset: _bool, padding_idx: _int | None) -> tuple[_Tensor, _Tensor, _Tensor, _Tensor]: ...
 def embedding_renorm_(input: _Tensor, indices: _Tensor, max_norm: _float, norm_type: _float) -> _Tensor: ...
 @overload
-def empty(size: Sequence[_int], *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, memory_format: _memory_format | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor:
+def empty(size: Sequence[_int], *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, memory_format: _memory_format | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
+@overload
+def empty(*size: _int, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, memory_format: _memory_format | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor:
     """A new tensor that is meant to be overwritten. tshim fills it with zeros, but PyTorch leaves it arbitrary.
 
     Args:
@@ -1447,8 +1456,6 @@ def empty(size: Sequence[_int], *, dtype: _dtype | None = None, layout: _layout 
         >>> torch.empty(2, 3).shape
         torch.Size([2, 3])
     """
-@overload
-def empty(*size: _int, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, memory_format: _memory_format | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
 def empty_like(input: _Tensor, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, memory_format: _memory_format | None = None, requires_grad: _bool = False) -> _Tensor: ...
 def empty_permuted(size: Sequence[_int], physical_layout: Sequence[_int], *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, requires_grad: _bool = False) -> _Tensor: ...
 def empty_quantized(size: Sequence[_int], qtensor: _Tensor, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, memory_format: _memory_format | None = None, requires_grad: _bool = False) -> _Tensor: ...
@@ -1489,7 +1496,9 @@ def expand_copy(input: _Tensor, size: Sequence[_int], *, implicit: _bool = False
 def expm1(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 def expm1_(input: _Tensor) -> _Tensor: ...
 @overload
-def eye(n: _int, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor:
+def eye(n: _int, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
+@overload
+def eye(n: _int, m: _int, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor:
     """An identity matrix: ones on the main diagonal, and zeros elsewhere.
 
     Args:
@@ -1511,8 +1520,6 @@ def eye(n: _int, *, dtype: _dtype | None = None, layout: _layout | None = None, 
         tensor([[1., 0., 0.],
                 [0., 1., 0.]])
     """
-@overload
-def eye(n: _int, m: _int, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
 def fake_quantize_per_channel_affine(input: _Tensor, scale: _Tensor, zero_point: _Tensor, axis: _int, quant_min: _int, quant_max: _int) -> _Tensor: ...
 @overload
 def fake_quantize_per_tensor_affine(input: _Tensor, scale: _float, zero_point: _int, quant_min: _int, quant_max: _int) -> _Tensor: ...
@@ -1818,7 +1825,13 @@ def less_equal(input: _Tensor, other: _complex | _Tensor, *, out: _Tensor | None
 def less_equal(input: _Tensor, other: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 def lgamma(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 @overload
-def linspace(start: _complex | _Tensor, end: _complex | _Tensor, steps: _int, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor:
+def linspace(start: _complex | _Tensor, end: _complex | _Tensor, steps: _int, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
+@overload
+def linspace(start: _Tensor, end: _Tensor, steps: _int, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
+@overload
+def linspace(start: _Tensor, end: _complex | _Tensor, steps: _int, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
+@overload
+def linspace(start: _complex | _Tensor, end: _Tensor, steps: _int, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor:
     """A given count of evenly spaced numbers, with both ends included.
 
     Formula:
@@ -1842,12 +1855,6 @@ def linspace(start: _complex | _Tensor, end: _complex | _Tensor, steps: _int, *,
         >>> torch.linspace(0, 1, 5)
         tensor([0.0000, 0.2500, 0.5000, 0.7500, 1.0000])
     """
-@overload
-def linspace(start: _Tensor, end: _Tensor, steps: _int, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
-@overload
-def linspace(start: _Tensor, end: _complex | _Tensor, steps: _int, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
-@overload
-def linspace(start: _complex | _Tensor, end: _Tensor, steps: _int, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
 def log(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor:
     """The natural logarithm of each element: -inf at zero, and NaN below it.
 
@@ -1908,7 +1915,9 @@ def lu_solve(input: _Tensor, LU_data: _Tensor, LU_pivots: _Tensor, *, out: _Tens
 def lu_unpack(LU_data: _Tensor, LU_pivots: _Tensor, unpack_data: _bool = True, unpack_pivots: _bool = True, *, out: Sequence[_Tensor] | None = None) -> _results.lu_unpack: ...
 def margin_ranking_loss(input1: _Tensor, input2: _Tensor, target: _Tensor, margin: _float = 0.0, reduction: _int = 1) -> _Tensor: ...
 @overload
-def masked_fill(input: _Tensor, mask: _Tensor, value: _complex | _Tensor) -> _Tensor:
+def masked_fill(input: _Tensor, mask: _Tensor, value: _complex | _Tensor) -> _Tensor: ...
+@overload
+def masked_fill(input: _Tensor, mask: _Tensor, value: _Tensor) -> _Tensor:
     """A copy with one value wherever a mask is True. With -inf, it hides scores from a softmax.
 
     Formula:
@@ -1926,8 +1935,6 @@ def masked_fill(input: _Tensor, mask: _Tensor, value: _complex | _Tensor) -> _Te
         >>> torch.tensor([1.0, 2.0, 3.0]).masked_fill(torch.tensor([False, True, False]), float("-inf"))
         tensor([1., -inf, 3.])
     """
-@overload
-def masked_fill(input: _Tensor, mask: _Tensor, value: _Tensor) -> _Tensor: ...
 def masked_scatter(input: _Tensor, mask: _Tensor, source: _Tensor) -> _Tensor: ...
 def masked_select(input: _Tensor, mask: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 def matmul(input: _Tensor, other: _Tensor, *, out: _Tensor | None = None) -> _Tensor:
@@ -1955,7 +1962,11 @@ def matmul(input: _Tensor, other: _Tensor, *, out: _Tensor | None = None) -> _Te
 def matrix_exp(input: _Tensor) -> _Tensor: ...
 def matrix_power(input: _Tensor, n: _int, *, out: _Tensor | None = None) -> _Tensor: ...
 @overload
-def max(input: _Tensor, dim: _int, keepdim: _bool = False, *, out: Sequence[_Tensor] | None = None) -> _results.max:
+def max(input: _Tensor, dim: _int, keepdim: _bool = False, *, out: Sequence[_Tensor] | None = None) -> _results.max: ...
+@overload
+def max(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
+@overload
+def max(input: _Tensor, other: _Tensor, *, out: _Tensor | None = None) -> _Tensor:
     """The largest element. A NaN counts as the largest.
 
     `max(input)` gives one value. `max(input, dim)` gives `(values, indices)`, with the first index of a tie.
@@ -1980,17 +1991,15 @@ def max(input: _Tensor, dim: _int, keepdim: _bool = False, *, out: Sequence[_Ten
         >>> values, indices
         (tensor([9, 7]), tensor([1, 0]))
     """
-@overload
-def max(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
-@overload
-def max(input: _Tensor, other: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 def max_pool1d(input: _Tensor, kernel_size: Sequence[_int] | _int, stride: Sequence[_int] | _int = ..., padding: Sequence[_int] | _int = ..., dilation: Sequence[_int] | _int = ..., ceil_mode: _bool = False) -> _Tensor: ...
 def max_pool1d_with_indices(input: _Tensor, kernel_size: Sequence[_int] | _int, stride: Sequence[_int] | _int = ..., padding: Sequence[_int] | _int = ..., dilation: Sequence[_int] | _int = ..., ceil_mode: _bool = False) -> tuple[_Tensor, _Tensor]: ...
 def max_pool2d(input: _Tensor, kernel_size: Sequence[_int] | _int, stride: Sequence[_int] | _int = ..., padding: Sequence[_int] | _int = ..., dilation: Sequence[_int] | _int = ..., ceil_mode: _bool = False) -> _Tensor: ...
 def max_pool3d(input: _Tensor, kernel_size: Sequence[_int] | _int, stride: Sequence[_int] | _int = ..., padding: Sequence[_int] | _int = ..., dilation: Sequence[_int] | _int = ..., ceil_mode: _bool = False) -> _Tensor: ...
 def maximum(input: _Tensor, other: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 @overload
-def mean(input: _Tensor, *, dtype: _dtype | None = None, out: _Tensor | None = None) -> _Tensor:
+def mean(input: _Tensor, *, dtype: _dtype | None = None, out: _Tensor | None = None) -> _Tensor: ...
+@overload
+def mean(input: _Tensor, dim: Sequence[_int] | _int | None, keepdim: _bool = False, *, dtype: _dtype | None = None, out: _Tensor | None = None) -> _Tensor:
     """The average of the elements, all of them or along some dimensions. Integers need `dtype` or `.float()`.
 
     Formula:
@@ -2013,13 +2022,15 @@ def mean(input: _Tensor, *, dtype: _dtype | None = None, out: _Tensor | None = N
         (tensor(3.5000), tensor([2., 5.]))
     """
 @overload
-def mean(input: _Tensor, dim: Sequence[_int] | _int | None, keepdim: _bool = False, *, dtype: _dtype | None = None, out: _Tensor | None = None) -> _Tensor: ...
-@overload
 def median(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 @overload
 def median(input: _Tensor, dim: _int, keepdim: _bool = False, *, out: Sequence[_Tensor] | None = None) -> _results.median: ...
 @overload
-def min(input: _Tensor, dim: _int, keepdim: _bool = False, *, out: Sequence[_Tensor] | None = None) -> _results.min:
+def min(input: _Tensor, dim: _int, keepdim: _bool = False, *, out: Sequence[_Tensor] | None = None) -> _results.min: ...
+@overload
+def min(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
+@overload
+def min(input: _Tensor, other: _Tensor, *, out: _Tensor | None = None) -> _Tensor:
     """The smallest element. A NaN counts as the smallest.
 
     `min(input)` gives one value. `min(input, dim)` gives `(values, indices)`, with the first index of a tie.
@@ -2044,10 +2055,6 @@ def min(input: _Tensor, dim: _int, keepdim: _bool = False, *, out: Sequence[_Ten
         >>> values, indices
         (tensor([1, 5]), tensor([0, 1]))
     """
-@overload
-def min(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
-@overload
-def min(input: _Tensor, other: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 def minimum(input: _Tensor, other: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 def miopen_batch_norm(input: _Tensor, weight: _Tensor, bias: _Tensor | None, running_mean: _Tensor | None, running_var: _Tensor | None, training: _bool, exponential_average_factor: _float, epsilon: _float) -> tuple[_Tensor, _Tensor, _Tensor]: ...
 def miopen_convolution(input: _Tensor, weight: _Tensor, bias: _Tensor | None, padding: Sequence[_int], stride: Sequence[_int], dilation: Sequence[_int], groups: _int, benchmark: _bool, deterministic: _bool) -> _Tensor: ...
@@ -2067,7 +2074,9 @@ def mkldnn_max_pool2d(input: _Tensor, kernel_size: Sequence[_int] | _int, stride
 def mkldnn_max_pool3d(input: _Tensor, kernel_size: Sequence[_int] | _int, stride: Sequence[_int] | _int = ..., padding: Sequence[_int] | _int = ..., dilation: Sequence[_int] | _int = ..., ceil_mode: _bool = False) -> _Tensor: ...
 def mkldnn_rnn_layer(input: _Tensor, weight0: _Tensor, weight1: _Tensor, weight2: _Tensor, weight3: _Tensor, hx_: _Tensor, cx_: _Tensor, reverse: _bool, batch_sizes: Sequence[_int], mode: _int, hidden_size: _int, num_layers: _int, has_biases: _bool, bidirectional: _bool, batch_first: _bool, train: _bool) -> tuple[_Tensor, _Tensor, _Tensor, _Tensor]: ...
 @overload
-def mm(input: _Tensor, mat2: _Tensor, *, out: _Tensor | None = None) -> _Tensor:
+def mm(input: _Tensor, mat2: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
+@overload
+def mm(input: _Tensor, mat2: _Tensor, out_dtype: _dtype, *, out: _Tensor | None = None) -> _Tensor:
     """The product of two matrices. It takes no batches or vectors, as `matmul` does.
 
     Formula:
@@ -2088,8 +2097,6 @@ def mm(input: _Tensor, mat2: _Tensor, *, out: _Tensor | None = None) -> _Tensor:
         tensor([[ 7., 10.],
                 [15., 22.]])
     """
-@overload
-def mm(input: _Tensor, mat2: _Tensor, out_dtype: _dtype, *, out: _Tensor | None = None) -> _Tensor: ...
 def mode(input: _Tensor, dim: _int = -1, keepdim: _bool = False, *, out: Sequence[_Tensor] | None = None) -> _results.mode: ...
 @overload
 def moveaxis(input: _Tensor, source: Sequence[_int], destination: Sequence[_int]) -> _Tensor: ...
@@ -2101,7 +2108,9 @@ def movedim(input: _Tensor, source: Sequence[_int], destination: Sequence[_int])
 def movedim(input: _Tensor, source: _int, destination: _int) -> _Tensor: ...
 def msort(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 @overload
-def mul(input: _Tensor | _complex, other: _Tensor | _complex, *, out: _Tensor | None = None) -> _Tensor:
+def mul(input: _Tensor | _complex, other: _Tensor | _complex, *, out: _Tensor | None = None) -> _Tensor: ...
+@overload
+def mul(input: _Tensor | _complex, other: _complex | _Tensor, *, out: _Tensor | None = None) -> _Tensor:
     """Multiply element by element, as the operator `*` does. The matrix product is `matmul`.
 
     Formula:
@@ -2122,8 +2131,6 @@ def mul(input: _Tensor | _complex, other: _Tensor | _complex, *, out: _Tensor | 
         tensor([[10, 20],
                 [20, 40]])
     """
-@overload
-def mul(input: _Tensor | _complex, other: _complex | _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 def multinomial(input: _Tensor, num_samples: _int, replacement: _bool = False, *, generator: _Generator | None = None, out: _Tensor | None = None) -> _Tensor:
     """Draw int64 indices at random, in proportion to their weights.
 
@@ -2207,7 +2214,9 @@ def nuclear_norm(input: _Tensor, keepdim: _bool = False, *, out: _Tensor | None 
 @overload
 def nuclear_norm(input: _Tensor, dim: Sequence[_int] | _int, keepdim: _bool = False, *, out: _Tensor | None = None) -> _Tensor: ...
 @overload
-def ones(size: Sequence[_int], *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor:
+def ones(size: Sequence[_int], *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
+@overload
+def ones(*size: _int, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor:
     """A new tensor in which every element is 1.
 
     Args:
@@ -2228,8 +2237,6 @@ def ones(size: Sequence[_int], *, dtype: _dtype | None = None, layout: _layout |
         tensor([[1, 1, 1],
                 [1, 1, 1]])
     """
-@overload
-def ones(*size: _int, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
 def ones_like(input: _Tensor, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, memory_format: _memory_format | None = None, requires_grad: _bool = False) -> _Tensor:
     """A new tensor of ones, with another's shape, dtype and device.
 
@@ -2279,7 +2286,11 @@ def polar(abs: _Tensor, angle: _Tensor, *, out: _Tensor | None = None) -> _Tenso
 def polygamma(n: _int, input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 def positive(input: _Tensor) -> _Tensor: ...
 @overload
-def pow(input: _Tensor, exponent: _Tensor, *, out: _Tensor | None = None) -> _Tensor:
+def pow(input: _Tensor, exponent: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
+@overload
+def pow(input: _complex | _Tensor, exponent: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
+@overload
+def pow(input: _Tensor, exponent: _complex | _Tensor, *, out: _Tensor | None = None) -> _Tensor:
     """Raise each element to a power, as the operator `**` does.
 
     Formula:
@@ -2299,10 +2310,6 @@ def pow(input: _Tensor, exponent: _Tensor, *, out: _Tensor | None = None) -> _Te
         >>> torch.pow(x, 2), torch.pow(2, x)
         (tensor([1., 4., 9.]), tensor([2., 4., 8.]))
     """
-@overload
-def pow(input: _complex | _Tensor, exponent: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
-@overload
-def pow(input: _Tensor, exponent: _complex | _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 def prelu(input: _Tensor, weight: _Tensor) -> _Tensor: ...
 @overload
 def prod(input: _Tensor, *, dtype: _dtype | None = None, out: _Tensor | None = None) -> _Tensor: ...
@@ -2339,7 +2346,13 @@ def quantized_rnn_tanh_cell(input: _Tensor, hx: _Tensor, w_ih: _Tensor, w_hh: _T
 def rad2deg(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 def rad2deg_(input: _Tensor) -> _Tensor: ...
 @overload
-def rand(size: Sequence[_int], *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor:
+def rand(size: Sequence[_int], *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
+@overload
+def rand(*size: _int, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
+@overload
+def rand(size: Sequence[_int], *, generator: _Generator | None, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
+@overload
+def rand(*size: _int, generator: _Generator | None, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor:
     """Random numbers, uniform from 0 up to but not including 1.
 
     Args:
@@ -2362,17 +2375,17 @@ def rand(size: Sequence[_int], *, dtype: _dtype | None = None, layout: _layout |
         tensor([0.4963, 0.7682, 0.0885])
     """
 @overload
-def rand(*size: _int, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
-@overload
-def rand(size: Sequence[_int], *, generator: _Generator | None, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
-@overload
-def rand(*size: _int, generator: _Generator | None, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
-@overload
 def rand_like(input: _Tensor, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, memory_format: _memory_format | None = None, requires_grad: _bool = False) -> _Tensor: ...
 @overload
 def rand_like(input: _Tensor, *, generator: _Generator | None, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, memory_format: _memory_format | None = None, requires_grad: _bool = False) -> _Tensor: ...
 @overload
-def randint(high: _int, size: Sequence[_int], *, dtype: _dtype | None = ..., layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor:
+def randint(high: _int, size: Sequence[_int], *, dtype: _dtype | None = ..., layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
+@overload
+def randint(high: _int, size: Sequence[_int], *, generator: _Generator | None, dtype: _dtype | None = ..., layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
+@overload
+def randint(low: _int, high: _int, size: Sequence[_int], *, dtype: _dtype | None = ..., layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
+@overload
+def randint(low: _int, high: _int, size: Sequence[_int], *, generator: _Generator | None, dtype: _dtype | None = ..., layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor:
     """Random integers, all equally likely: `randint(high, size)` or `randint(low, high, size)`.
 
     Args:
@@ -2398,12 +2411,6 @@ def randint(high: _int, size: Sequence[_int], *, dtype: _dtype | None = ..., lay
                 [0, 3, 9]])
     """
 @overload
-def randint(high: _int, size: Sequence[_int], *, generator: _Generator | None, dtype: _dtype | None = ..., layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
-@overload
-def randint(low: _int, high: _int, size: Sequence[_int], *, dtype: _dtype | None = ..., layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
-@overload
-def randint(low: _int, high: _int, size: Sequence[_int], *, generator: _Generator | None, dtype: _dtype | None = ..., layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
-@overload
 def randint_like(input: _Tensor, high: _int, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, memory_format: _memory_format | None = None, requires_grad: _bool = False) -> _Tensor: ...
 @overload
 def randint_like(input: _Tensor, high: _int, *, generator: _Generator | None, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, memory_format: _memory_format | None = None, requires_grad: _bool = False) -> _Tensor: ...
@@ -2416,7 +2423,13 @@ def randint_like(input: _Tensor, low: _int, high: _int, *, dtype: _dtype | None 
 @overload
 def randint_like(input: _Tensor, low: _int, high: _int, *, generator: _Generator | None, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, memory_format: _memory_format | None = None, requires_grad: _bool = False) -> _Tensor: ...
 @overload
-def randn(size: Sequence[_int], *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor:
+def randn(size: Sequence[_int], *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
+@overload
+def randn(*size: _int, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
+@overload
+def randn(size: Sequence[_int], *, generator: _Generator | None, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
+@overload
+def randn(*size: _int, generator: _Generator | None, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor:
     """Random numbers from the normal distribution with mean 0 and variance 1.
 
     For another one, use `mean + std * torch.randn(size)`.
@@ -2441,17 +2454,13 @@ def randn(size: Sequence[_int], *, dtype: _dtype | None = None, layout: _layout 
         tensor([ 1.5410, -0.2934, -2.1788])
     """
 @overload
-def randn(*size: _int, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
-@overload
-def randn(size: Sequence[_int], *, generator: _Generator | None, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
-@overload
-def randn(*size: _int, generator: _Generator | None, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
-@overload
 def randn_like(input: _Tensor, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, memory_format: _memory_format | None = None, requires_grad: _bool = False) -> _Tensor: ...
 @overload
 def randn_like(input: _Tensor, *, generator: _Generator | None, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, memory_format: _memory_format | None = None, requires_grad: _bool = False) -> _Tensor: ...
 @overload
-def randperm(n: _int, *, dtype: _dtype | None = ..., layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor:
+def randperm(n: _int, *, dtype: _dtype | None = ..., layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
+@overload
+def randperm(n: _int, *, generator: _Generator | None, dtype: _dtype | None = ..., layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor:
     """The integers from 0 to n - 1 in a random order. Index a tensor with it to shuffle the rows.
 
     Args:
@@ -2473,8 +2482,6 @@ def randperm(n: _int, *, dtype: _dtype | None = ..., layout: _layout | None = No
         >>> torch.randperm(5)
         tensor([4, 0, 1, 3, 2])
     """
-@overload
-def randperm(n: _int, *, generator: _Generator | None, dtype: _dtype | None = ..., layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
 @overload
 def range(start: _complex | _Tensor, end: _complex | _Tensor, step: _complex | _Tensor = 1, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
 @overload
@@ -2510,7 +2517,11 @@ def remainder(input: _Tensor, other: _Tensor, *, out: _Tensor | None = None) -> 
 def remainder(input: _complex | _Tensor, other: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 def renorm(input: _Tensor, p: _complex | _Tensor, dim: _int, maxnorm: _complex | _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 @overload
-def repeat_interleave(repeats: _Tensor, *, output_size: _int | None = None) -> _Tensor:
+def repeat_interleave(repeats: _Tensor, *, output_size: _int | None = None) -> _Tensor: ...
+@overload
+def repeat_interleave(input: _Tensor, repeats: _Tensor, dim: _int | None = None, *, output_size: _int | None = None) -> _Tensor: ...
+@overload
+def repeat_interleave(input: _Tensor, repeats: _int, dim: _int | None = None, *, output_size: _int | None = None) -> _Tensor:
     """Repeat each element next to itself, as `numpy.repeat` does. `Tensor.repeat` tiles the whole tensor instead.
 
     Args:
@@ -2527,10 +2538,6 @@ def repeat_interleave(repeats: _Tensor, *, output_size: _int | None = None) -> _
         >>> torch.repeat_interleave(torch.tensor([1, 2]), 3)
         tensor([1, 1, 1, 2, 2, 2])
     """
-@overload
-def repeat_interleave(input: _Tensor, repeats: _Tensor, dim: _int | None = None, *, output_size: _int | None = None) -> _Tensor: ...
-@overload
-def repeat_interleave(input: _Tensor, repeats: _int, dim: _int | None = None, *, output_size: _int | None = None) -> _Tensor: ...
 def reshape(input: _Tensor, shape: Sequence[_int]) -> _Tensor:
     """The same elements, in row-major order, in another shape.
 
@@ -2670,7 +2677,9 @@ def softmax(input: _Tensor, dim: _int, dtype: _dtype | None = None, *, out: _Ten
         tensor([0.0420, 0.1142, 0.8438])
     """
 @overload
-def sort(input: _Tensor, dim: _int = -1, descending: _bool = False, *, out: Sequence[_Tensor] | None = None) -> _results.sort:
+def sort(input: _Tensor, dim: _int = -1, descending: _bool = False, *, out: Sequence[_Tensor] | None = None) -> _results.sort: ...
+@overload
+def sort(input: _Tensor, *, stable: _bool | None, dim: _int = -1, descending: _bool = False, out: Sequence[_Tensor] | None = None) -> _results.sort:
     """Put the elements in order along a dimension.
 
     Return `(values, indices)`, where the indices say where each came from.
@@ -2691,13 +2700,13 @@ def sort(input: _Tensor, dim: _int = -1, descending: _bool = False, *, out: Sequ
         >>> values, indices
         (tensor([1, 3, 7, 9]), tensor([0, 2, 3, 1]))
     """
-@overload
-def sort(input: _Tensor, *, stable: _bool | None, dim: _int = -1, descending: _bool = False, out: Sequence[_Tensor] | None = None) -> _results.sort: ...
 def split_copy(input: _Tensor, split_size: _int, dim: _int = 0, *, out: Sequence[_Tensor] | None = None) -> tuple[_Tensor, ...]: ...
 def split_with_sizes(input: _Tensor, split_sizes: Sequence[_int], dim: _int = 0) -> tuple[_Tensor, ...]: ...
 def split_with_sizes_copy(input: _Tensor, split_sizes: Sequence[_int], dim: _int = 0, *, out: Sequence[_Tensor] | None = None) -> tuple[_Tensor, ...]: ...
 @overload
-def spmm(input: _Tensor, mat2: _Tensor, *, out: _Tensor | None = None) -> _Tensor:
+def spmm(input: _Tensor, mat2: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
+@overload
+def spmm(input: _Tensor, mat2: _Tensor, out_dtype: _dtype, *, out: _Tensor | None = None) -> _Tensor:
     """The product of two matrices. It takes no batches or vectors, as `matmul` does.
 
     Formula:
@@ -2718,8 +2727,6 @@ def spmm(input: _Tensor, mat2: _Tensor, *, out: _Tensor | None = None) -> _Tenso
         tensor([[ 7., 10.],
                 [15., 22.]])
     """
-@overload
-def spmm(input: _Tensor, mat2: _Tensor, out_dtype: _dtype, *, out: _Tensor | None = None) -> _Tensor: ...
 def sqrt(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor:
     """The square root of each element, and NaN for a negative one. Its gradient at zero is infinite.
 
@@ -2743,7 +2750,11 @@ def sqrt_(input: _Tensor) -> _Tensor:
 def square(input: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 def square_(input: _Tensor) -> _Tensor: ...
 @overload
-def squeeze(input: _Tensor) -> _Tensor:
+def squeeze(input: _Tensor) -> _Tensor: ...
+@overload
+def squeeze(input: _Tensor, dim: _int) -> _Tensor: ...
+@overload
+def squeeze(input: _Tensor, dim: Sequence[_int]) -> _Tensor:
     """A view without dimensions of size 1.
 
     Args:
@@ -2759,10 +2770,6 @@ def squeeze(input: _Tensor) -> _Tensor:
         >>> torch.squeeze(x).shape, x.squeeze(-1).shape
         (torch.Size([3]), torch.Size([1, 3]))
     """
-@overload
-def squeeze(input: _Tensor, dim: _int) -> _Tensor: ...
-@overload
-def squeeze(input: _Tensor, dim: Sequence[_int]) -> _Tensor: ...
 @overload
 def squeeze_copy(input: _Tensor) -> _Tensor: ...
 @overload
@@ -2788,7 +2795,11 @@ def stack(tensors: Sequence[_Tensor], dim: _int = 0, *, out: _Tensor | None = No
                 [2, 4]])
     """
 @overload
-def std(input: _Tensor, unbiased: _bool = True, *, out: _Tensor | None = None) -> _Tensor:
+def std(input: _Tensor, unbiased: _bool = True, *, out: _Tensor | None = None) -> _Tensor: ...
+@overload
+def std(input: _Tensor, dim: Sequence[_int] | _int | None, unbiased: _bool = True, keepdim: _bool = False, *, out: _Tensor | None = None) -> _Tensor: ...
+@overload
+def std(input: _Tensor, dim: Sequence[_int] | _int | None = None, *, correction: _complex | _Tensor | None = None, keepdim: _bool = False, out: _Tensor | None = None) -> _Tensor:
     """The standard deviation. By default it divides by n - 1, where NumPy divides by n.
 
     Formula:
@@ -2812,10 +2823,6 @@ def std(input: _Tensor, unbiased: _bool = True, *, out: _Tensor | None = None) -
         tensor(2.)
     """
 @overload
-def std(input: _Tensor, dim: Sequence[_int] | _int | None, unbiased: _bool = True, keepdim: _bool = False, *, out: _Tensor | None = None) -> _Tensor: ...
-@overload
-def std(input: _Tensor, dim: Sequence[_int] | _int | None = None, *, correction: _complex | _Tensor | None = None, keepdim: _bool = False, out: _Tensor | None = None) -> _Tensor: ...
-@overload
 def std_mean(input: _Tensor, unbiased: _bool = True) -> tuple[_Tensor, _Tensor]: ...
 @overload
 def std_mean(input: _Tensor, dim: Sequence[_int] | _int | None, unbiased: _bool = True, keepdim: _bool = False) -> tuple[_Tensor, _Tensor]: ...
@@ -2830,7 +2837,9 @@ def subtract(input: _Tensor | _complex, other: _Tensor | _complex, *, alpha: _co
 @overload
 def subtract(input: _Tensor | _complex, other: _complex | _Tensor, alpha: _complex | _Tensor = 1, *, out: _Tensor | None = None) -> _Tensor: ...
 @overload
-def sum(input: _Tensor, *, dtype: _dtype | None = None, out: _Tensor | None = None) -> _Tensor:
+def sum(input: _Tensor, *, dtype: _dtype | None = None, out: _Tensor | None = None) -> _Tensor: ...
+@overload
+def sum(input: _Tensor, dim: Sequence[_int] | _int | None, keepdim: _bool = False, *, dtype: _dtype | None = None, out: _Tensor | None = None) -> _Tensor:
     """Add up the elements, all of them or along some dimensions. Booleans and integers give int64.
 
     Formula:
@@ -2852,8 +2861,6 @@ def sum(input: _Tensor, *, dtype: _dtype | None = None, out: _Tensor | None = No
         >>> torch.sum(x), x.sum(dim=1)
         (tensor(21.), tensor([ 6., 15.]))
     """
-@overload
-def sum(input: _Tensor, dim: Sequence[_int] | _int | None, keepdim: _bool = False, *, dtype: _dtype | None = None, out: _Tensor | None = None) -> _Tensor: ...
 def svd(input: _Tensor, some: _bool = True, compute_uv: _bool = True, *, out: Sequence[_Tensor] | None = None) -> _results.svd: ...
 def swapaxes(input: _Tensor, axis0: _int, axis1: _int) -> _Tensor: ...
 def swapdims(input: _Tensor, dim0: _int, dim1: _int) -> _Tensor: ...
@@ -3024,7 +3031,11 @@ def unsqueeze_copy(input: _Tensor, dim: _int) -> _Tensor: ...
 def values_copy(input: _Tensor) -> _Tensor: ...
 def vander(x: _Tensor, N: _int | None = None, increasing: _bool = False) -> _Tensor: ...
 @overload
-def var(input: _Tensor, unbiased: _bool = True, *, out: _Tensor | None = None) -> _Tensor:
+def var(input: _Tensor, unbiased: _bool = True, *, out: _Tensor | None = None) -> _Tensor: ...
+@overload
+def var(input: _Tensor, dim: Sequence[_int] | _int | None, unbiased: _bool = True, keepdim: _bool = False, *, out: _Tensor | None = None) -> _Tensor: ...
+@overload
+def var(input: _Tensor, dim: Sequence[_int] | _int | None = None, *, correction: _complex | _Tensor | None = None, keepdim: _bool = False, out: _Tensor | None = None) -> _Tensor:
     """The variance. By default it divides by n - 1, where NumPy divides by n.
 
     Formula:
@@ -3048,10 +3059,6 @@ def var(input: _Tensor, unbiased: _bool = True, *, out: _Tensor | None = None) -
         tensor(4.)
     """
 @overload
-def var(input: _Tensor, dim: Sequence[_int] | _int | None, unbiased: _bool = True, keepdim: _bool = False, *, out: _Tensor | None = None) -> _Tensor: ...
-@overload
-def var(input: _Tensor, dim: Sequence[_int] | _int | None = None, *, correction: _complex | _Tensor | None = None, keepdim: _bool = False, out: _Tensor | None = None) -> _Tensor: ...
-@overload
 def var_mean(input: _Tensor, unbiased: _bool = True) -> tuple[_Tensor, _Tensor]: ...
 @overload
 def var_mean(input: _Tensor, dim: Sequence[_int] | _int | None, unbiased: _bool = True, keepdim: _bool = False) -> tuple[_Tensor, _Tensor]: ...
@@ -3072,7 +3079,15 @@ def vsplit(input: _Tensor, sections: _int) -> tuple[_Tensor, ...]: ...
 def vsplit(input: _Tensor, indices: Sequence[_int]) -> tuple[_Tensor, ...]: ...
 def vstack(tensors: Sequence[_Tensor], *, out: _Tensor | None = None) -> _Tensor: ...
 @overload
-def where(condition: _Tensor, input: _Tensor, other: _Tensor, *, out: _Tensor | None = None) -> _Tensor:
+def where(condition: _Tensor, input: _Tensor, other: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
+@overload
+def where(condition: _Tensor, input: _complex | _Tensor, other: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
+@overload
+def where(condition: _Tensor, input: _Tensor, other: _complex | _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
+@overload
+def where(condition: _Tensor, input: _complex | _Tensor, other: _complex | _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
+@overload
+def where(condition: _Tensor, *, out: Sequence[_Tensor] | None = None) -> tuple[_Tensor, ...]:
     """Choose each element from one of two sources.
 
     `where(condition)` alone gives the indices at which it holds, as one tensor for each dimension. Both sources are
@@ -3097,14 +3112,6 @@ def where(condition: _Tensor, input: _Tensor, other: _Tensor, *, out: _Tensor | 
         tensor([9., 9., 2.])
     """
 @overload
-def where(condition: _Tensor, input: _complex | _Tensor, other: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
-@overload
-def where(condition: _Tensor, input: _Tensor, other: _complex | _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
-@overload
-def where(condition: _Tensor, input: _complex | _Tensor, other: _complex | _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
-@overload
-def where(condition: _Tensor, *, out: Sequence[_Tensor] | None = None) -> tuple[_Tensor, ...]: ...
-@overload
 def xlogy(input: _Tensor, other: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 @overload
 def xlogy(input: _complex | _Tensor, other: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
@@ -3116,7 +3123,9 @@ def xlogy_(input: _Tensor, other: _Tensor) -> _Tensor: ...
 def xlogy_(input: _Tensor, other: _complex | _Tensor) -> _Tensor: ...
 def zero_(input: _Tensor) -> _Tensor: ...
 @overload
-def zeros(size: Sequence[_int], *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor:
+def zeros(size: Sequence[_int], *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
+@overload
+def zeros(*size: _int, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor:
     """A new tensor in which every element is 0.
 
     Args:
@@ -3137,8 +3146,6 @@ def zeros(size: Sequence[_int], *, dtype: _dtype | None = None, layout: _layout 
         tensor([[0., 0., 0.],
                 [0., 0., 0.]])
     """
-@overload
-def zeros(*size: _int, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, out: _Tensor | None = None, requires_grad: _bool = False) -> _Tensor: ...
 def zeros_like(input: _Tensor, *, dtype: _dtype | None = None, layout: _layout | None = None, device: _device | str | _int | None = None, pin_memory: _bool | None = None, memory_format: _memory_format | None = None, requires_grad: _bool = False) -> _Tensor:
     """A new tensor of zeros, with another's shape, dtype and device.
 

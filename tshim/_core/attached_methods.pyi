@@ -159,7 +159,9 @@ class AttachedMethods:
     def acosh(self) -> _Tensor: ...
     def acosh_(self) -> _Tensor: ...
     @overload
-    def add(self, other: _Tensor | _complex, *, alpha: _complex | _Tensor = 1) -> _Tensor:
+    def add(self, other: _Tensor | _complex, *, alpha: _complex | _Tensor = 1) -> _Tensor: ...
+    @overload
+    def add(self, other: _complex | _Tensor, alpha: _complex | _Tensor = 1) -> _Tensor:
         """Add element by element, as the operator `+` does. Mixed dtypes are promoted to one that suits both.
 
         Formula:
@@ -184,12 +186,10 @@ class AttachedMethods:
         As a method, it takes the tensor itself for `input`, and no `out`.
         """
     @overload
-    def add(self, other: _complex | _Tensor, alpha: _complex | _Tensor = 1) -> _Tensor: ...
+    def add_(self, other: _Tensor | _complex, *, alpha: _complex | _Tensor = 1) -> _Tensor: ...
     @overload
-    def add_(self, other: _Tensor | _complex, *, alpha: _complex | _Tensor = 1) -> _Tensor:
+    def add_(self, other: _complex | _Tensor, alpha: _complex | _Tensor = 1) -> _Tensor:
         """`add` in place: it writes the result into the tensor, and returns that tensor."""
-    @overload
-    def add_(self, other: _complex | _Tensor, alpha: _complex | _Tensor = 1) -> _Tensor: ...
     def addbmm(self, batch1: _Tensor, batch2: _Tensor, *, beta: _complex | _Tensor = 1, alpha: _complex | _Tensor = 1) -> _Tensor: ...
     def addbmm_(self, batch1: _Tensor, batch2: _Tensor, *, beta: _complex | _Tensor = 1, alpha: _complex | _Tensor = 1) -> _Tensor: ...
     def addcdiv(self, tensor1: _Tensor, tensor2: _Tensor, *, value: _complex | _Tensor = 1) -> _Tensor: ...
@@ -437,7 +437,9 @@ class AttachedMethods:
         As a method, it takes the tensor itself for `input`, and no `out`.
         """
     @overload
-    def clamp(self, min: _complex | _Tensor | None = None, max: _complex | _Tensor | None = None) -> _Tensor:
+    def clamp(self, min: _complex | _Tensor | None = None, max: _complex | _Tensor | None = None) -> _Tensor: ...
+    @overload
+    def clamp(self, min: _Tensor | None = None, max: _Tensor | None = None) -> _Tensor:
         """Limit each element to a range. `clip` is another name for it. Elements outside the range get no gradient.
 
         Formula:
@@ -459,12 +461,10 @@ class AttachedMethods:
         As a method, it takes the tensor itself for `input`, and no `out`.
         """
     @overload
-    def clamp(self, min: _Tensor | None = None, max: _Tensor | None = None) -> _Tensor: ...
+    def clamp_(self, min: _complex | _Tensor | None = None, max: _complex | _Tensor | None = None) -> _Tensor: ...
     @overload
-    def clamp_(self, min: _complex | _Tensor | None = None, max: _complex | _Tensor | None = None) -> _Tensor:
+    def clamp_(self, min: _Tensor | None = None, max: _Tensor | None = None) -> _Tensor:
         """`clamp` in place: it writes the result into the tensor, and returns that tensor."""
-    @overload
-    def clamp_(self, min: _Tensor | None = None, max: _Tensor | None = None) -> _Tensor: ...
     @overload
     def clamp_max(self, max: _complex | _Tensor) -> _Tensor: ...
     @overload
@@ -712,7 +712,9 @@ class AttachedMethods:
     def exp_(self) -> _Tensor:
         """`exp` in place: it writes the result into the tensor, and returns that tensor."""
     @overload
-    def expand(self, size: Sequence[_int], *, implicit: _bool = False) -> _Tensor:
+    def expand(self, size: Sequence[_int], *, implicit: _bool = False) -> _Tensor: ...
+    @overload
+    def expand(self, *size: _int, implicit: _bool = False) -> _Tensor:
         """A view that repeats dimensions of size 1, and takes no more memory. Clone it before writing to it.
 
         Args:
@@ -728,8 +730,6 @@ class AttachedMethods:
             tensor([[1, 1, 1],
                     [2, 2, 2]])
         """
-    @overload
-    def expand(self, *size: _int, implicit: _bool = False) -> _Tensor: ...
     def expand_as(self, other: _Tensor) -> _Tensor: ...
     def expm1(self) -> _Tensor: ...
     def expm1_(self) -> _Tensor: ...
@@ -972,6 +972,11 @@ class AttachedMethods:
             >>> torch.tensor([2.5]).item()
             2.5
         """
+    def jax(self) -> Any:
+        """`to_jax`, except that a check on values that has failed on the device is left for the next read to raise.
+
+        Libraries call this in every forward pass to see whether JAX is tracing, and ignore any error.
+        """
     def kron(self, other: _Tensor) -> _Tensor: ...
     def kthvalue(self, k: _int, dim: _int = -1, keepdim: _bool = False) -> _results.kthvalue: ...
     def lcm(self, other: _Tensor) -> _Tensor: ...
@@ -986,6 +991,7 @@ class AttachedMethods:
     def le_(self, other: _complex | _Tensor) -> _Tensor: ...
     @overload
     def le_(self, other: _Tensor) -> _Tensor: ...
+    def lengths(self) -> Any: ...
     @overload
     def lerp(self, end: _Tensor, weight: _complex | _Tensor) -> _Tensor: ...
     @overload
@@ -1078,7 +1084,9 @@ class AttachedMethods:
     def map_(self, other: _Tensor, callable: Any) -> _Tensor:
         """Replace each element `x` with `callable(x, y)`, where `y` comes from `other`, broadcast."""
     @overload
-    def masked_fill(self, mask: _Tensor, value: _complex | _Tensor) -> _Tensor:
+    def masked_fill(self, mask: _Tensor, value: _complex | _Tensor) -> _Tensor: ...
+    @overload
+    def masked_fill(self, mask: _Tensor, value: _Tensor) -> _Tensor:
         """A copy with one value wherever a mask is True. With -inf, it hides scores from a softmax.
 
         Formula:
@@ -1097,12 +1105,10 @@ class AttachedMethods:
             tensor([1., -inf, 3.])
         """
     @overload
-    def masked_fill(self, mask: _Tensor, value: _Tensor) -> _Tensor: ...
+    def masked_fill_(self, mask: _Tensor, value: _complex | _Tensor) -> _Tensor: ...
     @overload
-    def masked_fill_(self, mask: _Tensor, value: _complex | _Tensor) -> _Tensor:
+    def masked_fill_(self, mask: _Tensor, value: _Tensor) -> _Tensor:
         """`masked_fill` in place: it writes the result into the tensor, and returns that tensor."""
-    @overload
-    def masked_fill_(self, mask: _Tensor, value: _Tensor) -> _Tensor: ...
     def masked_scatter(self, mask: _Tensor, source: _Tensor) -> _Tensor: ...
     def masked_scatter_(self, mask: _Tensor, source: _Tensor) -> _Tensor: ...
     def masked_select(self, mask: _Tensor) -> _Tensor: ...
@@ -1131,7 +1137,11 @@ class AttachedMethods:
     def matrix_exp(self) -> _Tensor: ...
     def matrix_power(self, n: _int) -> _Tensor: ...
     @overload
-    def max(self, dim: _int, keepdim: _bool = False) -> _results.max:
+    def max(self, dim: _int, keepdim: _bool = False) -> _results.max: ...
+    @overload
+    def max(self) -> _Tensor: ...
+    @overload
+    def max(self, other: _Tensor) -> _Tensor:
         """The largest element. A NaN counts as the largest.
 
         `max(input)` gives one value. `max(input, dim)` gives `(values, indices)`, with the first index of a tie.
@@ -1158,13 +1168,11 @@ class AttachedMethods:
 
         As a method, it takes the tensor itself for `input`, and no `out`.
         """
-    @overload
-    def max(self) -> _Tensor: ...
-    @overload
-    def max(self, other: _Tensor) -> _Tensor: ...
     def maximum(self, other: _Tensor) -> _Tensor: ...
     @overload
-    def mean(self, *, dtype: _dtype | None = None) -> _Tensor:
+    def mean(self, *, dtype: _dtype | None = None) -> _Tensor: ...
+    @overload
+    def mean(self, dim: Sequence[_int] | _int | None, keepdim: _bool = False, *, dtype: _dtype | None = None) -> _Tensor:
         """The average of the elements, all of them or along some dimensions. Integers need `dtype` or `.float()`.
 
         Formula:
@@ -1189,13 +1197,15 @@ class AttachedMethods:
         As a method, it takes the tensor itself for `input`, and no `out`.
         """
     @overload
-    def mean(self, dim: Sequence[_int] | _int | None, keepdim: _bool = False, *, dtype: _dtype | None = None) -> _Tensor: ...
-    @overload
     def median(self) -> _Tensor: ...
     @overload
     def median(self, dim: _int, keepdim: _bool = False) -> _results.median: ...
     @overload
-    def min(self, dim: _int, keepdim: _bool = False) -> _results.min:
+    def min(self, dim: _int, keepdim: _bool = False) -> _results.min: ...
+    @overload
+    def min(self) -> _Tensor: ...
+    @overload
+    def min(self, other: _Tensor) -> _Tensor:
         """The smallest element. A NaN counts as the smallest.
 
         `min(input)` gives one value. `min(input, dim)` gives `(values, indices)`, with the first index of a tie.
@@ -1222,10 +1232,6 @@ class AttachedMethods:
 
         As a method, it takes the tensor itself for `input`, and no `out`.
         """
-    @overload
-    def min(self) -> _Tensor: ...
-    @overload
-    def min(self, other: _Tensor) -> _Tensor: ...
     def minimum(self, other: _Tensor) -> _Tensor: ...
     def mm(self, mat2: _Tensor) -> _Tensor:
         """The product of two matrices. It takes no batches or vectors, as `matmul` does.
@@ -1261,7 +1267,9 @@ class AttachedMethods:
     def movedim(self, source: _int, destination: _int) -> _Tensor: ...
     def msort(self) -> _Tensor: ...
     @overload
-    def mul(self, other: _Tensor | _complex) -> _Tensor:
+    def mul(self, other: _Tensor | _complex) -> _Tensor: ...
+    @overload
+    def mul(self, other: _complex | _Tensor) -> _Tensor:
         """Multiply element by element, as the operator `*` does. The matrix product is `matmul`.
 
         Formula:
@@ -1285,12 +1293,10 @@ class AttachedMethods:
         As a method, it takes the tensor itself for `input`, and no `out`.
         """
     @overload
-    def mul(self, other: _complex | _Tensor) -> _Tensor: ...
+    def mul_(self, other: _Tensor | _complex) -> _Tensor: ...
     @overload
-    def mul_(self, other: _Tensor | _complex) -> _Tensor:
+    def mul_(self, other: _complex | _Tensor) -> _Tensor:
         """`mul` in place: it writes the result into the tensor, and returns that tensor."""
-    @overload
-    def mul_(self, other: _complex | _Tensor) -> _Tensor: ...
     def multinomial(self, num_samples: _int, replacement: _bool = False, *, generator: _Generator | None = None) -> _Tensor:
         """Draw int64 indices at random, in proportion to their weights.
 
@@ -1432,12 +1438,15 @@ class AttachedMethods:
             >>> x
             tensor([7., 0.])
         """
+    def offsets(self) -> Any: ...
     def orgqr(self, input2: _Tensor) -> _Tensor: ...
     def ormqr(self, input2: _Tensor, input3: _Tensor, left: _bool = True, transpose: _bool = False) -> _Tensor: ...
     def outer(self, vec2: _Tensor) -> _Tensor: ...
     output_nr: _int
     @overload
-    def permute(self, dims: Sequence[_int]) -> _Tensor:
+    def permute(self, dims: Sequence[_int]) -> _Tensor: ...
+    @overload
+    def permute(self, *dims: _int) -> _Tensor:
         """A view with the dimensions in another order. It is usually not contiguous.
 
         Args:
@@ -1454,15 +1463,15 @@ class AttachedMethods:
 
         As a method, it takes the tensor itself for `input`, and no `out`.
         """
-    @overload
-    def permute(self, *dims: _int) -> _Tensor: ...
     def pin_memory(self, device: _device | str | _int | None = None, *, requires_grad: _bool = False) -> _Tensor: ...
     def pinverse(self, rcond: _float = 1e-15) -> _Tensor: ...
     def polygamma(self, n: _int) -> _Tensor: ...
     def polygamma_(self, n: _int) -> _Tensor: ...
     def positive(self) -> _Tensor: ...
     @overload
-    def pow(self, exponent: _Tensor) -> _Tensor:
+    def pow(self, exponent: _Tensor) -> _Tensor: ...
+    @overload
+    def pow(self, exponent: _complex | _Tensor) -> _Tensor:
         """Raise each element to a power, as the operator `**` does.
 
         Formula:
@@ -1483,12 +1492,10 @@ class AttachedMethods:
             (tensor([1., 4., 9.]), tensor([2., 4., 8.]))
         """
     @overload
-    def pow(self, exponent: _complex | _Tensor) -> _Tensor: ...
+    def pow_(self, exponent: _complex | _Tensor) -> _Tensor: ...
     @overload
-    def pow_(self, exponent: _complex | _Tensor) -> _Tensor:
+    def pow_(self, exponent: _Tensor) -> _Tensor:
         """`pow` in place: it writes the result into the tensor, and returns that tensor."""
-    @overload
-    def pow_(self, exponent: _Tensor) -> _Tensor: ...
     def prelu(self, weight: _Tensor) -> _Tensor: ...
     @overload
     def prod(self, *, dtype: _dtype | None = None) -> _Tensor: ...
@@ -1556,7 +1563,9 @@ class AttachedMethods:
     def renorm(self, p: _complex | _Tensor, dim: _int, maxnorm: _complex | _Tensor) -> _Tensor: ...
     def renorm_(self, p: _complex | _Tensor, dim: _int, maxnorm: _complex | _Tensor) -> _Tensor: ...
     @overload
-    def repeat(self, repeats: Sequence[_int]) -> _Tensor:
+    def repeat(self, repeats: Sequence[_int]) -> _Tensor: ...
+    @overload
+    def repeat(self, *repeats: _int) -> _Tensor:
         """A copy that tiles the whole tensor, as `numpy.tile` does. `repeat_interleave` repeats each element instead.
 
         Args:
@@ -1572,9 +1581,9 @@ class AttachedMethods:
                     [1, 2, 1, 2, 1, 2]])
         """
     @overload
-    def repeat(self, *repeats: _int) -> _Tensor: ...
+    def repeat_interleave(self, repeats: _Tensor, dim: _int | None = None, *, output_size: _int | None = None) -> _Tensor: ...
     @overload
-    def repeat_interleave(self, repeats: _Tensor, dim: _int | None = None, *, output_size: _int | None = None) -> _Tensor:
+    def repeat_interleave(self, repeats: _int, dim: _int | None = None, *, output_size: _int | None = None) -> _Tensor:
         """Repeat each element next to itself, as `numpy.repeat` does. `Tensor.repeat` tiles the whole tensor instead.
 
         Args:
@@ -1593,8 +1602,6 @@ class AttachedMethods:
 
         As a method, it takes the tensor itself for `input`, and no `out`.
         """
-    @overload
-    def repeat_interleave(self, repeats: _int, dim: _int | None = None, *, output_size: _int | None = None) -> _Tensor: ...
     requires_grad: Any
     def requires_grad_(self, requires_grad: _bool = True) -> _Tensor:
         """Say whether autograd records what is done with this leaf, and return it.
@@ -1610,7 +1617,9 @@ class AttachedMethods:
             tensor([1., 1.], requires_grad=True)
         """
     @overload
-    def reshape(self, shape: Sequence[_int]) -> _Tensor:
+    def reshape(self, shape: Sequence[_int]) -> _Tensor: ...
+    @overload
+    def reshape(self, *shape: _int) -> _Tensor:
         """The same elements, in row-major order, in another shape.
 
         It is a view if the strides allow, and otherwise a copy. It does not swap dimensions: `permute` does.
@@ -1630,8 +1639,6 @@ class AttachedMethods:
 
         As a method, it takes the tensor itself for `input`, and no `out`.
         """
-    @overload
-    def reshape(self, *shape: _int) -> _Tensor: ...
     def reshape_as(self, other: _Tensor) -> _Tensor: ...
     def resize(self, *sizes: _int) -> Any:
         """The old name of `reshape`."""
@@ -1670,7 +1677,13 @@ class AttachedMethods:
     @overload
     def scatter(self, dim: _int, index: _Tensor, value: _complex | _Tensor, *, reduce: str) -> _Tensor: ...
     @overload
-    def scatter_(self, dim: _int, index: _Tensor, src: _Tensor) -> _Tensor:
+    def scatter_(self, dim: _int, index: _Tensor, src: _Tensor) -> _Tensor: ...
+    @overload
+    def scatter_(self, dim: _int, index: _Tensor, value: _complex | _Tensor) -> _Tensor: ...
+    @overload
+    def scatter_(self, dim: _int, index: _Tensor, src: _Tensor, *, reduce: str) -> _Tensor: ...
+    @overload
+    def scatter_(self, dim: _int, index: _Tensor, value: _complex | _Tensor, *, reduce: str) -> _Tensor:
         """Write values in place, at the positions along `dim` that `index` gives. It is the reverse of `gather`.
 
         If an index repeats, which value stays is not defined. `scatter_add_` sums them.
@@ -1695,12 +1708,6 @@ class AttachedMethods:
             tensor([[0., 0., 1.],
                     [1., 0., 0.]])
         """
-    @overload
-    def scatter_(self, dim: _int, index: _Tensor, value: _complex | _Tensor) -> _Tensor: ...
-    @overload
-    def scatter_(self, dim: _int, index: _Tensor, src: _Tensor, *, reduce: str) -> _Tensor: ...
-    @overload
-    def scatter_(self, dim: _int, index: _Tensor, value: _complex | _Tensor, *, reduce: str) -> _Tensor: ...
     def scatter_add(self, dim: _int, index: _Tensor, src: _Tensor) -> _Tensor: ...
     def scatter_add_(self, dim: _int, index: _Tensor, src: _Tensor) -> _Tensor: ...
     def scatter_reduce(self, dim: _int, index: _Tensor, src: _Tensor, reduce: str, *, include_self: _bool = True) -> _Tensor: ...
@@ -1782,7 +1789,9 @@ class AttachedMethods:
         """
     def solve(self, *args: Any, **kwargs: Any) -> Any: ...
     @overload
-    def sort(self, dim: _int = -1, descending: _bool = False) -> _results.sort:
+    def sort(self, dim: _int = -1, descending: _bool = False) -> _results.sort: ...
+    @overload
+    def sort(self, *, stable: _bool | None, dim: _int = -1, descending: _bool = False) -> _results.sort:
         """Put the elements in order along a dimension.
 
         Return `(values, indices)`, where the indices say where each came from.
@@ -1805,14 +1814,14 @@ class AttachedMethods:
 
         As a method, it takes the tensor itself for `input`, and no `out`.
         """
-    @overload
-    def sort(self, *, stable: _bool | None, dim: _int = -1, descending: _bool = False) -> _results.sort: ...
     def sparse_dim(self) -> _int: ...
     def sparse_mask(self, mask: _Tensor) -> _Tensor: ...
     def sparse_resize_(self, size: Sequence[_int], sparse_dim: _int, dense_dim: _int) -> _Tensor: ...
     def sparse_resize_and_clear_(self, size: Sequence[_int], sparse_dim: _int, dense_dim: _int) -> _Tensor: ...
     @overload
-    def split(self, split_size: _int, dim: _int = 0) -> tuple[_Tensor, ...]:
+    def split(self, split_size: _int, dim: _int = 0) -> tuple[_Tensor, ...]: ...
+    @overload
+    def split(self, split_size: Sequence[_int], dim: _int = 0) -> tuple[_Tensor, ...]:
         """Cut this tensor into a tuple of views of given sizes. `chunk` takes their number instead.
 
         Args:
@@ -1828,8 +1837,6 @@ class AttachedMethods:
             >>> torch.arange(5).split([1, 4])
             (tensor([0]), tensor([1, 2, 3, 4]))
         """
-    @overload
-    def split(self, split_size: Sequence[_int], dim: _int = 0) -> tuple[_Tensor, ...]: ...
     def split_with_sizes(self, split_sizes: Sequence[_int], dim: _int = 0) -> tuple[_Tensor, ...]: ...
     def sqrt(self) -> _Tensor:
         """The square root of each element, and NaN for a negative one. Its gradient at zero is infinite.
@@ -1856,7 +1863,13 @@ class AttachedMethods:
     def square(self) -> _Tensor: ...
     def square_(self) -> _Tensor: ...
     @overload
-    def squeeze(self) -> _Tensor:
+    def squeeze(self) -> _Tensor: ...
+    @overload
+    def squeeze(self, dim: _int) -> _Tensor: ...
+    @overload
+    def squeeze(self, dim: Sequence[_int]) -> _Tensor: ...
+    @overload
+    def squeeze(self, *dim: _int) -> _Tensor:
         """A view without dimensions of size 1.
 
         Args:
@@ -1875,23 +1888,23 @@ class AttachedMethods:
         As a method, it takes the tensor itself for `input`, and no `out`.
         """
     @overload
-    def squeeze(self, dim: _int) -> _Tensor: ...
-    @overload
-    def squeeze(self, dim: Sequence[_int]) -> _Tensor: ...
-    @overload
-    def squeeze(self, *dim: _int) -> _Tensor: ...
-    @overload
-    def squeeze_(self) -> _Tensor:
-        """`squeeze` in place: it writes the result into the tensor, and returns that tensor."""
+    def squeeze_(self) -> _Tensor: ...
     @overload
     def squeeze_(self, dim: _int) -> _Tensor: ...
     @overload
     def squeeze_(self, dim: Sequence[_int]) -> _Tensor: ...
     @overload
-    def squeeze_(self, *dim: _int) -> _Tensor: ...
+    def squeeze_(self, *dim: _int) -> _Tensor:
+        """`squeeze` in place: it writes the result into the tensor, and returns that tensor."""
     def sspaddmm(self, mat1: _Tensor, mat2: _Tensor, *, beta: _complex | _Tensor = 1, alpha: _complex | _Tensor = 1) -> _Tensor: ...
     @overload
-    def std(self, unbiased: _bool = True) -> _Tensor:
+    def std(self, unbiased: _bool = True) -> _Tensor: ...
+    @overload
+    def std(self, dim: Sequence[_int] | _int | None, unbiased: _bool = True, keepdim: _bool = False) -> _Tensor: ...
+    @overload
+    def std(self, dim: Sequence[_int] | _int | None = None, *, correction: _complex | _Tensor | None = None, keepdim: _bool = False) -> _Tensor: ...
+    @overload
+    def std(self, *dim: _int, correction: _complex | _Tensor | None = None, keepdim: _bool = False) -> _Tensor:
         """The standard deviation. By default it divides by n - 1, where NumPy divides by n.
 
         Formula:
@@ -1916,12 +1929,6 @@ class AttachedMethods:
 
         As a method, it takes the tensor itself for `input`, and no `out`.
         """
-    @overload
-    def std(self, dim: Sequence[_int] | _int | None, unbiased: _bool = True, keepdim: _bool = False) -> _Tensor: ...
-    @overload
-    def std(self, dim: Sequence[_int] | _int | None = None, *, correction: _complex | _Tensor | None = None, keepdim: _bool = False) -> _Tensor: ...
-    @overload
-    def std(self, *dim: _int, correction: _complex | _Tensor | None = None, keepdim: _bool = False) -> _Tensor: ...
     def stft(self, n_fft: _int, hop_length: _int | None = None, win_length: _int | None = None, window: _Tensor | None = None, center: _bool = True, pad_mode: str = 'reflect', normalized: _bool = False, onesided: _bool | None = None, return_complex: _bool | None = None, align_to_window: _bool | None = None) -> _Tensor:
         """The spectrum of each windowed frame of a signal, with the shape (batch, frequencies, frames)."""
     def storage(self) -> Any: ...
@@ -1942,7 +1949,9 @@ class AttachedMethods:
     @overload
     def subtract_(self, other: _complex | _Tensor, alpha: _complex | _Tensor = 1) -> _Tensor: ...
     @overload
-    def sum(self, *, dtype: _dtype | None = None) -> _Tensor:
+    def sum(self, *, dtype: _dtype | None = None) -> _Tensor: ...
+    @overload
+    def sum(self, dim: Sequence[_int] | _int | None, keepdim: _bool = False, *, dtype: _dtype | None = None) -> _Tensor:
         """Add up the elements, all of them or along some dimensions. Booleans and integers give int64.
 
         Formula:
@@ -1966,8 +1975,6 @@ class AttachedMethods:
 
         As a method, it takes the tensor itself for `input`, and no `out`.
         """
-    @overload
-    def sum(self, dim: Sequence[_int] | _int | None, keepdim: _bool = False, *, dtype: _dtype | None = None) -> _Tensor: ...
     @overload
     def sum_to_size(self, size: Sequence[_int]) -> _Tensor: ...
     @overload
@@ -2216,7 +2223,13 @@ class AttachedMethods:
     def untyped_storage(self) -> Any: ...
     def values(self) -> _Tensor: ...
     @overload
-    def var(self, unbiased: _bool = True) -> _Tensor:
+    def var(self, unbiased: _bool = True) -> _Tensor: ...
+    @overload
+    def var(self, dim: Sequence[_int] | _int | None, unbiased: _bool = True, keepdim: _bool = False) -> _Tensor: ...
+    @overload
+    def var(self, dim: Sequence[_int] | _int | None = None, *, correction: _complex | _Tensor | None = None, keepdim: _bool = False) -> _Tensor: ...
+    @overload
+    def var(self, *dim: _int, correction: _complex | _Tensor | None = None, keepdim: _bool = False) -> _Tensor:
         """The variance. By default it divides by n - 1, where NumPy divides by n.
 
         Formula:
@@ -2241,15 +2254,13 @@ class AttachedMethods:
 
         As a method, it takes the tensor itself for `input`, and no `out`.
         """
-    @overload
-    def var(self, dim: Sequence[_int] | _int | None, unbiased: _bool = True, keepdim: _bool = False) -> _Tensor: ...
-    @overload
-    def var(self, dim: Sequence[_int] | _int | None = None, *, correction: _complex | _Tensor | None = None, keepdim: _bool = False) -> _Tensor: ...
-    @overload
-    def var(self, *dim: _int, correction: _complex | _Tensor | None = None, keepdim: _bool = False) -> _Tensor: ...
     def vdot(self, other: _Tensor) -> _Tensor: ...
     @overload
-    def view(self, size: Sequence[_int]) -> _Tensor:
+    def view(self, size: Sequence[_int]) -> _Tensor: ...
+    @overload
+    def view(self, *size: _int) -> _Tensor: ...
+    @overload
+    def view(self, dtype: _dtype) -> _Tensor:
         """The same memory in another shape, so that a write to either tensor shows in both.
 
         It raises if the strides do not allow that, as is common after `transpose`. `reshape` copies in that case.
@@ -2267,10 +2278,6 @@ class AttachedMethods:
             tensor([[0, 1, 2],
                     [3, 4, 5]])
         """
-    @overload
-    def view(self, *size: _int) -> _Tensor: ...
-    @overload
-    def view(self, dtype: _dtype) -> _Tensor: ...
     def view_as(self, other: _Tensor) -> _Tensor: ...
     volatile: _bool
     @overload
@@ -2280,7 +2287,9 @@ class AttachedMethods:
     @overload
     def vsplit(self, *indices: _int) -> tuple[_Tensor, ...]: ...
     @overload
-    def where(self, condition: _Tensor, other: _Tensor) -> _Tensor:
+    def where(self, condition: _Tensor, other: _Tensor) -> _Tensor: ...
+    @overload
+    def where(self, condition: _Tensor, other: _complex | _Tensor) -> _Tensor:
         """Choose each element from one of two sources.
 
         `where(condition)` alone gives the indices at which it holds, as one tensor for each dimension. Both sources are
@@ -2304,8 +2313,6 @@ class AttachedMethods:
             >>> torch.where(x > 0, x, 9.0)
             tensor([9., 9., 2.])
         """
-    @overload
-    def where(self, condition: _Tensor, other: _complex | _Tensor) -> _Tensor: ...
     @overload
     def xlogy(self, other: _Tensor) -> _Tensor: ...
     @overload

@@ -4,9 +4,11 @@ import copy
 import functools
 import inspect
 from collections.abc import Callable, Generator
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from tshim._core.mistakes import warn
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 class ContextDecorator:
@@ -15,7 +17,7 @@ class ContextDecorator:
     def clone(self) -> Any:
         return copy.copy(self)
 
-    def __call__(self, orig_func: Callable[..., Any]) -> Any:
+    def __call__(self, orig_func: F) -> F:
         if inspect.isclass(orig_func):
             warn(
                 "Decorating a class covers only its constructor, and makes it a function. Decorate its methods.",
@@ -42,4 +44,4 @@ class ContextDecorator:
                 except BaseException as error:
                     resume, sent = generator.throw, error
 
-        return generate if inspect.isgeneratorfunction(orig_func) else call
+        return cast(F, generate if inspect.isgeneratorfunction(orig_func) else call)

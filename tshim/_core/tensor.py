@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 import numpy as np
 from numpy import ndarray
@@ -116,6 +116,10 @@ class Tensor(_Open, metaclass=TorchNamed):
     is_quantized = property(lambda self: self._spec.kind is not None and self._spec.kind.is_quantized)
     is_nested = property(lambda self: self._spec.kind is not None and self._spec.kind.is_nested)
 
+    @overload
+    def size(self, dim: None = None) -> Size: ...
+    @overload
+    def size(self, dim: int) -> int: ...
     def size(self, dim: int | None = None) -> Any:
         """The shape, as a `torch.Size`, which is a tuple of ints. The attribute `shape` is the same.
 

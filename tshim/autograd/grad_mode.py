@@ -1,8 +1,8 @@
 """Switching the recording of gradients on and off, for the current thread."""
 
-from typing import Any
+from typing import Any, Self, overload
 
-from tshim._core.contexts import ContextDecorator
+from tshim._core.contexts import ContextDecorator, F
 from tshim._core.state import INFERENCE, state
 
 
@@ -19,6 +19,10 @@ def is_inference_mode_enabled() -> bool:
 class _GradMode(ContextDecorator):
     mode: bool
 
+    @overload
+    def __new__(cls, orig_func: None = None) -> Self: ...
+    @overload
+    def __new__(cls, orig_func: F) -> F: ...  # type: ignore[misc]
     def __new__(cls, orig_func: Any = None) -> Any:
         # `@no_grad` works without parentheses too.
         return super().__new__(cls) if orig_func is None else cls()(orig_func)
@@ -96,6 +100,10 @@ class inference_mode(ContextDecorator):
         (False, True)
     """
 
+    @overload
+    def __new__(cls, mode: bool = True) -> Self: ...
+    @overload
+    def __new__(cls, mode: F) -> F: ...  # type: ignore[misc]
     def __new__(cls, mode: Any = True) -> Any:
         return super().__new__(cls) if isinstance(mode, bool) else cls()(mode)
 

@@ -13,6 +13,7 @@ from tshim._core import precision as _precision
 from tshim.backends import cpu, cuda, cudnn, mha, mkl, mkldnn, mps, nnpack, openmp, opt_einsum, quantized
 
 __all__ = ["cpu", "cuda", "cudnn", "mha", "mkl", "mkldnn", "mps", "nnpack", "openmp", "opt_einsum", "quantized"]
+fp32_precision: str  # a property of `_Switches`
 
 
 @_contextlib.contextmanager

@@ -13,6 +13,10 @@ from tshim.backends._flags import overridden
 enabled = True
 benchmark = False
 benchmark_limit: int | None = None
+# These are properties of `_Switches`.
+allow_tf32: bool
+deterministic: bool
+fp32_precision: str
 
 
 class _Convolutions:

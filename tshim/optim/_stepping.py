@@ -162,7 +162,6 @@ class RuleOptimizer(Optimizer):
         yield batch
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
-        """Update each parameter that has a gradient. `closure`, if given, is called first, and its result returned."""
         loss = None
         if closure is not None:
             with tshim.enable_grad():

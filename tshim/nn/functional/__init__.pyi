@@ -11,6 +11,7 @@ from tshim._core.dtypes import dtype as _dtype
 from tshim._core.formats import layout as _layout, memory_format as _memory_format
 from tshim._core.generator import Generator as _Generator
 from tshim._core.tensor import Tensor as _Tensor
+from tshim.nn import grad as grad
 from tshim.nn.functional._activations import celu as celu
 from tshim.nn.functional._activations import elu as elu
 from tshim.nn.functional._activations import glu as glu
@@ -126,7 +127,9 @@ def conv1d(input: _Tensor, weight: _Tensor, bias: _Tensor | None = None, stride:
 @overload
 def conv1d(input: _Tensor, weight: _Tensor, bias: _Tensor | None = None, stride: Sequence[_int] | _int = ..., padding: str = 'valid', dilation: Sequence[_int] | _int = ..., groups: _int = 1) -> _Tensor: ...
 @overload
-def conv2d(input: _Tensor, weight: _Tensor, bias: _Tensor | None = None, stride: Sequence[_int] | _int = ..., padding: Sequence[_int] | _int = ..., dilation: Sequence[_int] | _int = ..., groups: _int = 1) -> _Tensor:
+def conv2d(input: _Tensor, weight: _Tensor, bias: _Tensor | None = None, stride: Sequence[_int] | _int = ..., padding: Sequence[_int] | _int = ..., dilation: Sequence[_int] | _int = ..., groups: _int = 1) -> _Tensor: ...
+@overload
+def conv2d(input: _Tensor, weight: _Tensor, bias: _Tensor | None = None, stride: Sequence[_int] | _int = ..., padding: str = 'valid', dilation: Sequence[_int] | _int = ..., groups: _int = 1) -> _Tensor:
     """What `nn.Conv2d` computes, with filters that the caller holds. They are not flipped.
 
     `stride`, `padding` and `dilation` each take a (height, width) pair, or one number for both.
@@ -155,8 +158,6 @@ def conv2d(input: _Tensor, weight: _Tensor, bias: _Tensor | None = None, stride:
         tensor([[[[45., 54.],
                   [81., 90.]]]])
     """
-@overload
-def conv2d(input: _Tensor, weight: _Tensor, bias: _Tensor | None = None, stride: Sequence[_int] | _int = ..., padding: str = 'valid', dilation: Sequence[_int] | _int = ..., groups: _int = 1) -> _Tensor: ...
 @overload
 def conv3d(input: _Tensor, weight: _Tensor, bias: _Tensor | None = None, stride: Sequence[_int] | _int = ..., padding: Sequence[_int] | _int = ..., dilation: Sequence[_int] | _int = ..., groups: _int = 1) -> _Tensor: ...
 @overload

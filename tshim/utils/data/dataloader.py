@@ -7,7 +7,7 @@ import multiprocessing
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from tshim.multiprocessing._launch import ensure_server
 from tshim.utils.data import graph_settings
@@ -68,6 +68,12 @@ def _check_stream(dataset: Any, shuffle: Any, sampler: Any, batch_sampler: Any) 
             raise ValueError(f"DataLoader with IterableDataset: it sets its own order, so leave out the {name} option")
 
 
+class _Samples(Protocol[_T_co]):
+    """A `Dataset`, or anything else that can be indexed."""
+
+    def __getitem__(self, index: Any, /) -> _T_co: ...
+
+
 class DataLoader(Generic[_T_co]):
     """Batches from a dataset, with the order and the random numbers that PyTorch gives for the same seed.
 
@@ -110,7 +116,7 @@ class DataLoader(Generic[_T_co]):
 
     def __init__(
         self,
-        dataset: Any,
+        dataset: _Samples[_T_co],
         batch_size: int | None = 1,
         shuffle: bool | None = None,
         sampler: Iterable[Any] | None = None,
@@ -130,7 +136,8 @@ class DataLoader(Generic[_T_co]):
         in_order: bool = True,
     ) -> None:
         _check_workers(num_workers, timeout, prefetch_factor, persistent_workers)
-        self.dataset, self.num_workers, self.timeout, self.in_order = dataset, num_workers, timeout, in_order
+        self.dataset: Any = dataset
+        self.num_workers, self.timeout, self.in_order = num_workers, timeout, in_order
         self.prefetch_factor = 2 if num_workers and prefetch_factor is None else prefetch_factor
         self.pin_memory, self.pin_memory_device = pin_memory, pin_memory_device
         self.worker_init_fn, self.generator, self.persistent_workers = worker_init_fn, generator, persistent_workers
