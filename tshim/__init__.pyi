@@ -957,7 +957,7 @@ def arange(start: _complex | _Tensor, end: _complex | _Tensor, step: _complex | 
         device: Where the tensor is made. None means the default device.
         requires_grad: Whether autograd records what is done with it.
         layout: `torch.strided`, the default, means a dense tensor.
-        pin_memory: Marks a CPU tensor as pinned. It changes no value.
+        pin_memory: Changes no value, since XLA stages transfers by itself.
         out: A tensor to write the result into.
 
     Shape:
@@ -1445,7 +1445,7 @@ def empty(*size: _int, dtype: _dtype | None = None, layout: _layout | None = Non
         device: Where the tensor is made. None means the default device.
         requires_grad: Whether autograd records what is done with it.
         layout: `torch.strided`, the default, means a dense tensor.
-        pin_memory: Marks a CPU tensor as pinned. It changes no value.
+        pin_memory: Changes no value, since XLA stages transfers by itself.
         out: A tensor to write the result into.
 
     Shape:
@@ -1508,7 +1508,7 @@ def eye(n: _int, m: _int, *, dtype: _dtype | None = None, layout: _layout | None
         device: Where the tensor is made. None means the default device.
         requires_grad: Whether autograd records what is done with it.
         layout: `torch.strided`, the default, means a dense tensor.
-        pin_memory: Marks a CPU tensor as pinned. It changes no value.
+        pin_memory: Changes no value, since XLA stages transfers by itself.
         out: A tensor to write the result into.
 
     Shape:
@@ -1607,7 +1607,7 @@ def full(size: Sequence[_int], fill_value: _complex | _Tensor, *, dtype: _dtype 
         device: Where the tensor is made. None means the default device.
         requires_grad: Whether autograd records what is done with it.
         layout: `torch.strided`, the default, means a dense tensor.
-        pin_memory: Marks a CPU tensor as pinned. It changes no value.
+        pin_memory: Changes no value, since XLA stages transfers by itself.
         out: A tensor to write the result into.
 
     Shape:
@@ -1844,7 +1844,7 @@ def linspace(start: _complex | _Tensor, end: _Tensor, steps: _int, *, dtype: _dt
         device: Where the tensor is made. None means the default device.
         requires_grad: Whether autograd records what is done with it.
         layout: `torch.strided`, the default, means a dense tensor.
-        pin_memory: Marks a CPU tensor as pinned. It changes no value.
+        pin_memory: Changes no value, since XLA stages transfers by itself.
         out: A tensor to write the result into.
 
     Shape:
@@ -2225,7 +2225,7 @@ def ones(*size: _int, dtype: _dtype | None = None, layout: _layout | None = None
         device: Where the tensor is made. None means the default device.
         requires_grad: Whether autograd records what is done with it.
         layout: `torch.strided`, the default, means a dense tensor.
-        pin_memory: Marks a CPU tensor as pinned. It changes no value.
+        pin_memory: Changes no value, since XLA stages transfers by itself.
         out: A tensor to write the result into.
 
     Shape:
@@ -2245,7 +2245,7 @@ def ones_like(input: _Tensor, *, dtype: _dtype | None = None, layout: _layout | 
         dtype, device, layout: None means that of the input.
         requires_grad: Whether autograd records what is done with the result. It is not taken from the input.
         memory_format: The order in memory. By default the input's.
-        pin_memory: Marks a CPU tensor as pinned. It changes no value.
+        pin_memory: Changes no value, since XLA stages transfers by itself.
 
     Shape:
         That of the input.
@@ -2362,7 +2362,7 @@ def rand(*size: _int, generator: _Generator | None, dtype: _dtype | None = None,
         device: Where the tensor is made. None means the default device.
         requires_grad: Whether autograd records what is done with it.
         layout: `torch.strided`, the default, means a dense tensor.
-        pin_memory: Marks a CPU tensor as pinned. It changes no value.
+        pin_memory: Changes no value, since XLA stages transfers by itself.
         out: A tensor to write the result into.
 
     Shape:
@@ -2397,7 +2397,7 @@ def randint(low: _int, high: _int, size: Sequence[_int], *, generator: _Generato
         device: Where the tensor is made. None means the default device.
         requires_grad: Whether autograd records what is done with it.
         layout: `torch.strided`, the default, means a dense tensor.
-        pin_memory: Marks a CPU tensor as pinned. It changes no value.
+        pin_memory: Changes no value, since XLA stages transfers by itself.
         out: A tensor to write the result into.
 
     Shape:
@@ -2441,7 +2441,7 @@ def randn(*size: _int, generator: _Generator | None, dtype: _dtype | None = None
         device: Where the tensor is made. None means the default device.
         requires_grad: Whether autograd records what is done with it.
         layout: `torch.strided`, the default, means a dense tensor.
-        pin_memory: Marks a CPU tensor as pinned. It changes no value.
+        pin_memory: Changes no value, since XLA stages transfers by itself.
         out: A tensor to write the result into.
 
     Shape:
@@ -2470,7 +2470,7 @@ def randperm(n: _int, *, generator: _Generator | None, dtype: _dtype | None = ..
         device: Where the tensor is made. None means the default device.
         requires_grad: Whether autograd records what is done with it.
         layout: `torch.strided`, the default, means a dense tensor.
-        pin_memory: Marks a CPU tensor as pinned. It changes no value.
+        pin_memory: Changes no value, since XLA stages transfers by itself.
         out: A tensor to write the result into.
 
     Shape:
@@ -3134,7 +3134,7 @@ def zeros(*size: _int, dtype: _dtype | None = None, layout: _layout | None = Non
         device: Where the tensor is made. None means the default device.
         requires_grad: Whether autograd records what is done with it.
         layout: `torch.strided`, the default, means a dense tensor.
-        pin_memory: Marks a CPU tensor as pinned. It changes no value.
+        pin_memory: Changes no value, since XLA stages transfers by itself.
         out: A tensor to write the result into.
 
     Shape:
@@ -3154,7 +3154,7 @@ def zeros_like(input: _Tensor, *, dtype: _dtype | None = None, layout: _layout |
         dtype, device, layout: None means that of the input.
         requires_grad: Whether autograd records what is done with the result. It is not taken from the input.
         memory_format: The order in memory. By default the input's.
-        pin_memory: Marks a CPU tensor as pinned. It changes no value.
+        pin_memory: Changes no value, since XLA stages transfers by itself.
 
     Shape:
         That of the input.

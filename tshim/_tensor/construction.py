@@ -43,7 +43,7 @@ def tensor(
         dtype: By default an array's own. Python's floats give the default dtype, its ints int64, and its bools bool.
         device: Where the tensor is made. None means the default device, or that of a tensor given as `data`.
         requires_grad: Whether autograd records what is done with it.
-        pin_memory: Marks a CPU tensor as pinned. It changes no value.
+        pin_memory: Changes no value, since XLA stages transfers by itself.
 
     Shape:
         That of the nesting. A number gives a tensor with no dimensions.

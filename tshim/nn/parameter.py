@@ -1,7 +1,7 @@
 """The tensors that a module registers: parameters, buffers, and the placeholders of lazy modules."""
 
 import copy
-from typing import Any, Self
+from typing import Any
 
 import tshim
 from tshim._core.naming import TorchNamed
@@ -39,7 +39,7 @@ class Parameter(Tensor, metaclass=_ParameterMeta):
     _prints_as_tensor = True
     __torch_function__ = staticmethod(disabled)
 
-    def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Self:
+    def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Any:
         if data is not None and not isinstance(data, Tensor):
             raise TypeError(f"a Parameter is made from a Tensor, not {type(data).__name__}")
         if data is not None and type(data) not in (Tensor, Parameter):

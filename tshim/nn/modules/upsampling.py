@@ -12,8 +12,8 @@ class Upsample(Module):
     Args:
         size: The output's spatial sizes. Give this or `scale_factor`.
         scale_factor: What the spatial sizes are multiplied by, before rounding down.
-        mode: "nearest", "nearest-exact" or "area" for any rank, "linear" for signals, "bilinear", "bicubic" or
-            "lanczos" for images, and "trilinear" for volumes.
+        mode: "nearest", "nearest-exact" or "area" for any rank, "linear" for signals, "bilinear" or "bicubic" for
+            images, and "trilinear" for volumes.
         align_corners: For the linear and cubic modes. If True, the centres of the corner pixels of input and output
             coincide, and otherwise their outer edges do.
         recompute_scale_factor: If True, the factor only sets the size, and the sampling positions follow from that
