@@ -92,7 +92,9 @@ def interpreter(tmp_path_factory):
 def editing(interpreter):
     environment = jedi.create_environment(interpreter, safe=False)
     head = "import torch\nimport torch.nn as nn\nimport torch.nn.functional as F\nfrom torch.utils import data\n"
-    return lambda line: jedi.Script(head + line, environment=environment, project=jedi.Project(interpreter.parent))
+    # Unlike mypy, jedi finds an editable install by its import hook. The added path stands for that.
+    project = jedi.Project(interpreter.parent, added_sys_path=[Path(tshim.__file__).parent.parent])
+    return lambda line: jedi.Script(head + line, environment=environment, project=project)
 
 
 @pytest.mark.parametrize(

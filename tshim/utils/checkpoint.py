@@ -76,7 +76,8 @@ def checkpoint(
         use_reentrant: Pass False. True is the older form, which takes no keyword arguments and needs an input that
             requires grad.
         context_fn: Returns two context managers, for the first run and the second.
-        determinism_check: "default" or "none". The choice changes no result.
+        determinism_check: With `use_reentrant=False`, "default" checks the second run against the first, and "none"
+            does not.
         debug: Accepted with `use_reentrant=False`. It changes no result.
         early_stop: Has no effect: the second run always goes on to the end.
         preserve_rng_state: Give the second run the same random numbers, as dropout needs.
