@@ -3,7 +3,8 @@
 PROGRAM = """
 import importlib, mmap, os, pkgutil, signal, socket, sys
 # Other packages choose their own imports by `sys.platform`, so they load first.
-import cloudpickle, jax, multiprocessing.connection, multiprocessing.pool, optax, scipy.special, shutil, subprocess
+import cloudpickle, jax, multiprocessing.connection, multiprocessing.pool, multiprocessing.resource_tracker
+import optax, scipy.special, shutil, subprocess
 
 for name in "fcntl grp pty pwd readline resource syslog termios tty _posixshmem _posixsubprocess".split():
     sys.modules[name] = None
