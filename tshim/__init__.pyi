@@ -44,6 +44,7 @@ from tshim import onnx as onnx
 from tshim import ops as ops
 from tshim import optim as optim
 from tshim import overrides as overrides
+from tshim import package as package
 from tshim import profiler as profiler
 from tshim import quantization as quantization
 from tshim import quasirandom as quasirandom
