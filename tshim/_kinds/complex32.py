@@ -30,7 +30,7 @@ class Pairs(Kind):
         out.resize_(value.shape).copy_(value)
 
     def describe(self, tensor: Tensor, prefix: str) -> tuple[str, list[str]]:
-        text, suffixes = printing._describe_dense(_widened(tensor.detach()), prefix)
+        text, suffixes = printing._describe_dense(_widened(tensor.detach()), prefix, None)
         return text, [*(suffix for suffix in suffixes if not suffix.startswith("dtype")), f"dtype={tensor.dtype}"]
 
 
