@@ -44,7 +44,7 @@ def test_the_options_of_compile_are_checked():
     with warnings.catch_warnings(action="error"):
         tshim.compile(abs, options={"triton.cudagraphs": True, "max-autotune": False, "fallback_random": False})
         tshim.compile(abs, backend="eager", options={"made_up": 1})
-    with pytest.raises(RuntimeError, match="Unexpected optimization option made_up"):
+    with pytest.warns(UserWarning, match="Unexpected optimization option made_up"):
         tshim.compile(abs, options={"made_up": 1})
     with pytest.warns(UserWarning, match="fallback_random") as caught:
         tshim.compile(abs, options={"fallback_random": True})

@@ -34,7 +34,7 @@ def warn_if_unmet(name: str, value: Any, stacklevel: int) -> None:
 def check_options(options: dict[str, Any]) -> None:
     for name, value in options.items():
         if name not in option_names() and name not in _OWN_OPTIONS:
-            raise RuntimeError(f"Unexpected optimization option {name}: see torch._inductor.list_options()")
+            warnings.warn(f"Unexpected optimization option {name}: see torch._inductor.list_options()", stacklevel=3)
         warn_if_unmet(name, value, stacklevel=3)
 
 
