@@ -168,6 +168,7 @@ def masked_tensors(torch):
     results += [x.sum(), x.sum(0), x.mean(dim=1), torch.amax(x, 1), x.prod(0), x.argmin(1), x.to(torch.float64)]
     return (
         [(masked.is_masked_tensor(each), each.get_mask(), each.to_tensor(0)) for each in results],
+        torch.zeros(2).copy_(x.sum(1)),
         outcome(torch.add, x, masked.masked_tensor(data, ~mask)),
         [outcome(masked.MaskedTensor, data, bad) for bad in (mask[0], mask.int(), None)],
         (masked.is_masked_tensor(data), x.shape, x.dtype, torch.is_floating_point(x)),
@@ -261,11 +262,12 @@ def small_helpers(torch):
         enabled = torch._C._get_cudnn_enabled()
     switches = [torch._C._jit_set_profiling_mode(value) for value in (False, True)]
     switches += [torch.backends.nnpack.set_flags(value) for value in (False, True)]
-    shapes = part(torch, "onnx.operators")
+    shapes, cuda, query = part(torch, "onnx.operators"), torch.backends.cuda, torch.ones(1, 1, 1, 8)
     return (
         (enabled, switches, torch._utils.is_compiling(), torch.set_vital("a", "b", "c")),
         (part(torch, "package").sys_importer.get_name(math.sqrt), isinstance(1, torch._C._distributed_rpc.PyRRef)),
-        isinstance(torch.ops.aten, torch._ops._OpNamespace),
+        isinstance(torch._ops.ops.aten, torch._ops._OpNamespace),
+        cuda.can_use_flash_attention(cuda.SDPAParams(query, query, query, None, 0.0, False, False)),
         (torch.mtia.is_available(), torch.xpu.memory_reserved(), torch.xpu.is_bf16_supported()),
         torch.ByteTensor(torch.ByteStorage._from_buffer(b"ab")),
         torch.distributions.transforms._clipped_sigmoid(torch.tensor([-200.0, 0.0, 200.0])).log(),

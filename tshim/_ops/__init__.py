@@ -33,8 +33,10 @@ from tshim._ops import (
 )
 
 
-def __getattr__(name: str) -> type:
+def __getattr__(name: str) -> object:
     """PyTorch's module of this name has the classes of `torch.ops`."""
+    if name == "ops":
+        return upward.ops
     if name not in ("HigherOrderOperator", "OpOverload", "OpOverloadPacket", "_OpNamespace"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(upward.ops, name)

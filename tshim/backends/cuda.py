@@ -1,11 +1,14 @@
 """The switches of matrix products, and the backends that attention may use."""
 
 import contextlib
+import warnings
 from collections.abc import Callable
+from typing import NamedTuple
 
 from tshim._core import numerics
 from tshim._core import precision as _precision
 from tshim._core.device import available
+from tshim._core.tensor import Tensor
 from tshim.nn.attention import SDPBackend, sdpa_kernel
 
 
@@ -36,6 +39,25 @@ def is_built() -> bool:
 
 def is_flash_attention_available() -> bool:
     """False: fused attention is cuDNN's."""
+    return False
+
+
+class SDPAParams(NamedTuple):
+    """The arguments of an attention call, to ask which kernel could take it."""
+
+    query: Tensor
+    key: Tensor
+    value: Tensor
+    attn_mask: Tensor | None
+    dropout: float
+    is_causal: bool
+    enable_gqa: bool
+
+
+def can_use_flash_attention(params: SDPAParams, debug: bool = False) -> bool:
+    """False, whatever the call. With `debug`, a warning says why."""
+    if debug:
+        warnings.warn(f"No flash attention for a query on {params.query.device}: tshim uses cuDNN's", stacklevel=2)
     return False
 
 

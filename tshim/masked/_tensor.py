@@ -77,11 +77,11 @@ class MaskedTensor(Tensor):
             return MaskedTensor(data, mask) if isinstance(data, Tensor) else list(map(MaskedTensor, data, mask))
         if name in _QUERIES:
             return on(MaskedTensor.get_data)
-        if Tag.pointwise not in func.tags and name != "_to_copy":
+        if Tag.pointwise not in func.tags and name not in ("_to_copy", "copy_"):
             refuse(f"{func} of a MaskedTensor", "Use get_data() and get_mask(), or to_tensor(value).")
         if not all(aten.equal(first, other) for other in others):
             raise ValueError("Input masks must match")
-        if func._schema.is_mutable and not isinstance(args[0], MaskedTensor):
+        if func._schema.is_mutable and name != "copy_" and not isinstance(args[0], MaskedTensor):
             raise TypeError(f"{func} cannot write a MaskedTensor into a plain tensor")
         data = on(MaskedTensor.get_data)
         return args[0] if func._schema.is_mutable else MaskedTensor(data, first.to(data.device).expand(data.shape))
