@@ -1,18 +1,13 @@
 """Finding objects by name. Archives that hold a model with its code are not implemented."""
 
-import importlib
 import pickle
-from types import ModuleType
 from typing import Any
 
 from tshim._compat.placeholders import declare
 
 
 class Importer:
-    """Finds modules as `import` does."""
-
-    def import_module(self, module_name: str) -> ModuleType:
-        return importlib.import_module(module_name)
+    """Names objects as `pickle` does."""
 
     def get_name(self, obj: Any, name: str | None = None) -> tuple[str, str]:
         """The module that has `obj`, and its name there."""

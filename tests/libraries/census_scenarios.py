@@ -163,12 +163,14 @@ def masked_tensors(torch):
     masked = torch.masked
     data, mask = torch.arange(6.0).view(2, 3), torch.tensor([[True, False, False], [True, True, False]])
     x = masked.masked_tensor(data, mask)
+    plain = torch.zeros(2)
+    plain[:] = x.sum(1)
     written = masked.as_masked_tensor(data.clone(), mask).add_(x)
     results = [x.exp(), x * x + 1, x + data, x > 2, x.t(), x[1], x[:, 1:], x.reshape(3, 2), torch.cat([x, x]), written]
     results += [x.sum(), x.sum(0), x.mean(dim=1), torch.amax(x, 1), x.prod(0), x.argmin(1), x.to(torch.float64)]
     return (
         [(masked.is_masked_tensor(each), each.get_mask(), each.to_tensor(0)) for each in results],
-        torch.zeros(2).copy_(x.sum(1)),
+        plain,
         outcome(torch.add, x, masked.masked_tensor(data, ~mask)),
         [outcome(masked.MaskedTensor, data, bad) for bad in (mask[0], mask.int(), None)],
         (masked.is_masked_tensor(data), x.shape, x.dtype, torch.is_floating_point(x)),
