@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import io
 import os
 from collections.abc import Iterator
 from typing import Any
@@ -13,10 +14,14 @@ from tshim._capture.graphs.capture import Capture, Example
 from tshim._capture.graphs.graph import Graph, NotRecordable, every_node, same_nodes
 from tshim._capture.graphs.program import RecordedModule, assemble, free_batch
 from tshim._core.device import device, resolve
+from tshim._core.state import forbid_tracing
 from tshim.jit import _inference
 from tshim.jit._script import RecursiveScriptModule, ScriptFunction, ScriptModule, exported_methods
+from tshim.jit._torchscript import _reading, _writing
+from tshim.jit._torchscript.objects import ArchivedModule
 from tshim.nn import Module
 from tshim.nn.modules.module import _forward_unimplemented
+from tshim.serialization._files import Source
 
 
 class LoadedModule(RecordedModule, RecursiveScriptModule):
@@ -125,21 +130,31 @@ def save(m: Any, f: Any, _extra_files: dict[str, str | bytes] | None = None) -> 
         raise AttributeError(
             f"'{type(m).__name__}' object has no attribute 'save': pass it through torch.jit.script or torch.jit.trace"
         )
-    archive.save(program_of(m), f, "jit", _extra_files)
+    if isinstance(m, ArchivedModule):
+        _writing.save(m, f, _extra_files)
+    else:
+        archive.save(program_of(m), f, "jit", _extra_files)
 
 
 def load(
     f: Any, map_location: Any = None, _extra_files: dict[str, Any] | None = None, _restore_shapes: bool = False
-) -> LoadedModule:
-    """Read what `save` wrote. No code from the file runs. Each key of `_extra_files` gets that file's bytes.
+) -> RecursiveScriptModule:
+    """Read what `save` or PyTorch wrote. Python runs none of the file's code. Each key of `_extra_files` gets its file.
 
-    A graph always has its example's shapes, so `_restore_shapes` changes nothing.
+    `_restore_shapes` would only annotate PyTorch's graphs, and changes nothing.
     """
     if isinstance(f, (str, os.PathLike)) and (not os.path.exists(f) or os.path.isdir(f)):
         raise ValueError(f"The provided filename {f} {'is a directory' if os.path.isdir(f) else 'does not exist'}")
     if map_location is not None and not isinstance(map_location, (str, device)):
         raise ValueError(f"map_location should be None, a string or a device, not {type(map_location).__name__}")
-    program, files = archive.load(LoadedModule, f, "jit", None if map_location is None else resolve(map_location))
+    if not isinstance(f, (str, os.PathLike)) and not hasattr(f, "read"):
+        raise TypeError(f"expected a path or a binary file, not {type(f).__name__}")
+    forbid_tracing("it loads a file")
+    place = None if map_location is None else resolve(map_location)
+    with open(f, "rb") if isinstance(f, (str, os.PathLike)) else io.BytesIO(f.read()) as file:
+        if _reading.is_torchscript(source := Source(file)):
+            return _reading.load(source, place, _extra_files)
+        program, files = archive.load(LoadedModule, f if isinstance(f, (str, os.PathLike)) else file, "jit", place)
     for name in _extra_files or ():
         _extra_files[name] = files.get(name, b"")  # type: ignore[index]
     return program
@@ -147,5 +162,7 @@ def load(
 
 def export_opnames(m: Any) -> list[str]:
     """The ATen operators that a model's graphs call."""
+    if isinstance(m, ArchivedModule):
+        return sorted(m._archive.code.operators)
     ops = {n.op for graphs in program_of(m)._methods.values() for graph in graphs for n in every_node(graph.nodes)}
     return sorted(f"aten::{op[5:].removesuffix('.default')}" for op in ops if op.startswith("aten."))

@@ -13,6 +13,7 @@ from tshim import _utils
 from tshim._core import dtypes
 from tshim._core.device import META
 from tshim._core.device import device as Device
+from tshim._core.packages import upward
 from tshim._core.spec import spec_of
 from tshim._core.state import forbid_tracing
 from tshim._core.tensor import wrap
@@ -23,7 +24,7 @@ from tshim.serialization._legacy import LegacyReader
 from tshim.serialization._locations import Restore, restorer
 from tshim.serialization._machine import Skimmer
 from tshim.serialization._restricted import RestrictedUnpickler
-from tshim.serialization._zip_reader import ZipReader
+from tshim.serialization._zip_reader import IsTorchScript, ZipReader
 
 MAP_LOCATION = Callable[[Any, str], Any] | Device | str | dict[str, str] | None
 File = str | os.PathLike[str] | IO[bytes]
@@ -171,7 +172,16 @@ def load(
                 raise NotImplementedError("MAP_SHARED is not implemented for safetensors files")
             return _safetensors.read_safetensors(source, restore)
         access = mmaps.ACCESS_WRITE if shared else mmaps.ACCESS_COPY if mmap else None
-        reader = _reader(source, not restricted, access)
+        try:
+            reader = _reader(source, not restricted, access)
+        except IsTorchScript as error:
+            if restricted:
+                raise RuntimeError(*error.args) from None
+            warnings.warn(
+                "'torch.load' received a TorchScript archive, and passes it to 'torch.jit.load'", stacklevel=2
+            )
+            source.seek(source.start)
+            return upward.jit_archives.load(source.file, map_location)
         storages = _Storages(reader, restore, skip=map_location in ("meta", META))
         token = _utils.restore_location.set(restore)
         try:

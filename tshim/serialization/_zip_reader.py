@@ -20,8 +20,15 @@ MAX_RATIO, MAX_EXTRA = 16, 1 << 26
 _FAULTS = (zipfile.BadZipFile, zlib.error, struct.error, NotImplementedError, ValueError, OverflowError, EOFError)
 
 
+class IsTorchScript(RuntimeError):
+    """The file is for `jit.load`."""
+
+
 class ZipReader:
     """`access` is the mode in which to map the file into memory, or None to read it."""
+
+    # Where the records of the storages are.
+    folder = "data"
 
     def __init__(self, source: Source, trusted: bool, access: int | None = None) -> None:
         self._source, self._shared = source, access == mmap.ACCESS_WRITE
@@ -44,9 +51,9 @@ class ZipReader:
 
     def _check_kind(self, records: list[zipfile.ZipInfo]) -> None:
         if "constants.pkl" in self._records:
-            raise RuntimeError(
-                "the file is a TorchScript archive, written by torch.jit.save, and not a checkpoint. "
-                "Open it with torch.jit.load in PyTorch, and save its state_dict()"
+            raise IsTorchScript(
+                "Cannot use ``weights_only=True`` with TorchScript archives: the file holds a model with its code, "
+                "and is no checkpoint. Open it with torch.jit.load"
             )
         if records and records[0].filename == "manifest.json":
             raise RuntimeError("the file is a saved model, not a checkpoint: use torch.jit.load or torch.export.load")
@@ -108,7 +115,7 @@ class ZipReader:
             raise damaged(f"the record {record.filename!r} cannot be unpacked ({error})") from None
 
     def storage(self, key: str, dtype: dtypes.dtype, count: int) -> UntypedStorage:
-        record = self._records.get(f"data/{key}")
+        record = self._records.get(f"{self.folder}/{key}")
         if record is None:
             raise damaged(f"it has no record for the storage {key[:80]!r}")
         if record.file_size != count * dtype.itemsize:

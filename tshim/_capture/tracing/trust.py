@@ -33,7 +33,7 @@ _TRUSTED = frozenset(
     "abc importlib inspect jax jaxlib ml_dtypes numpy opt_einsum optax re typing typing_extensions".split()
 )
 _LIBRARY = os.path.dirname(os.__file__)
-_RUNTIME = "tshim._", "tshim.compiler._backends", "tshim.compiler._fx_graphs", "tshim.ops"
+_RUNTIME = "tshim._", "tshim.compiler._backends", "tshim.compiler._fx_graphs", "tshim.jit._torchscript._", "tshim.ops"
 # The public parts of tshim that deal with the outside world, and so are treated as the user's code is.
 _WORLDLY = tuple(
     f"tshim.{name}"
