@@ -139,7 +139,7 @@ def save(m: Any, f: Any, _extra_files: dict[str, str | bytes] | None = None) -> 
 def load(
     f: Any, map_location: Any = None, _extra_files: dict[str, Any] | None = None, _restore_shapes: bool = False
 ) -> RecursiveScriptModule:
-    """Read what `save` or PyTorch wrote. Python runs none of the file's code. Each key of `_extra_files` gets its file.
+    """Read what `save` or PyTorch wrote. Each key of `_extra_files` gets that file's bytes.
 
     `_restore_shapes` would only annotate PyTorch's graphs, and changes nothing.
     """

@@ -168,10 +168,8 @@ def load(cls: type[P], file: Any, kind: str, place: device | None = None) -> tup
 def _manifest(archive: zipfile.ZipFile, label: str, kind: str) -> dict[str, Any]:
     members = {name.rpartition("/")[2] for name in archive.namelist()}
     if _MANIFEST not in members and members & {"constants.pkl", "archive_format"}:
-        raise RuntimeError(
-            f"{label} is a program that PyTorch saved, and reading those is not implemented in tshim. Save its "
-            "state_dict there, load that into the model here, and save the model again."
-        )
+        loader = "jit" if "constants.pkl" in members else "export"
+        raise RuntimeError(f"{label} is a program that PyTorch saved with torch.{loader}.save: use torch.{loader}.load")
     if _MANIFEST not in members and "data.pkl" in members:
         raise RuntimeError(f"{label} is a checkpoint, not a saved model: read it with torch.load")
     manifest: dict[str, Any] = json.loads(archive.read(_MANIFEST))

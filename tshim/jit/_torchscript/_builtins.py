@@ -156,7 +156,7 @@ def _format(template: str, *values: Any) -> str:
 
 
 def _percent_format(template: str, *values: Any) -> str:
-    rest = list(values)
+    rest = list(values[0] if len(values) == 1 and isinstance(values[0], tuple) else values)
 
     def field(found: re.Match[str]) -> str:
         if found[1] == "%":

@@ -16,7 +16,7 @@ from tshim.jit._torchscript._runtime import Run, Runtime
 from tshim.jit._torchscript._source import MAX_CODE_BYTES, Class, Code, damaged
 from tshim.jit._torchscript._types import LEAVES
 from tshim.jit._torchscript._values import from_number
-from tshim.jit._torchscript.objects import Archive, ArchivedModule, Instance, Scripted
+from tshim.jit._torchscript.objects import Archive, ArchivedModule, Instance, Scripted, with_tensors
 from tshim.serialization import _foreign
 from tshim.serialization._files import Source
 from tshim.serialization._loading import _Storages
@@ -183,17 +183,20 @@ def _load(reader: _Reader, place: device | None) -> ArchivedModule:
     archive = Archive(code, Runtime())
     run = Run(archive, (archive.constants, archive.numbers, CPU, CPU), MAX_STEPS)
 
-    def unpickle(name: str) -> tuple[Any, str | None]:
+    def unpickle(name: str, place: device | None) -> tuple[Any, str | None]:
         reader.folder = name
         unpickler = _Unpickler(reader._bytes(f"{name}.pkl"), _Storages(reader, restorer(place), place == META), run)
         return unpickler.check(unpickler.run()), unpickler.location
 
-    constants, constants_location = unpickle("constants")
+    constants, constants_location = unpickle("constants", place and CPU)
     if type(constants) is not tuple:
         raise damaged("its constants are no tuple")
-    archive.constants += constants
+    # Those of no dimensions are a trace's numbers, which mix with any device from the CPU.
+    archive.constants += (
+        with_tensors(constants, lambda each: each.to(place) if each.ndim else each) if place else constants
+    )
     archive.numbers |= {n: each.item() for n, each in enumerate(constants) if _is_number(each)}
-    module, location = unpickle("data")
+    module, location = unpickle("data", place)
     if not isinstance(module, ArchivedModule):
         raise damaged(f"it holds a {type(module).__name__}, and no module")
     archive.saved_on = device(location or constants_location or "cpu")

@@ -33,18 +33,25 @@ class Archive:
         return self.runtime.call(self, state, function, args, kwargs)
 
 
-def _with_tensors(value: Any, replace: Callable[[Tensor], Tensor]) -> Any:
+def with_tensors(value: Any, replace: Callable[[Tensor], Tensor]) -> Any:
     """`value` with its tensors replaced. Lists, dicts and instances change in place, since others may hold them."""
-    if isinstance(value, Tensor):
-        return replace(value)
-    if type(value) is Instance:
-        _with_tensors(value._attributes, replace)
-    elif isinstance(value, (list, dict)):
-        for key in list(value) if isinstance(value, dict) else range(len(value)):
-            value[key] = _with_tensors(value[key], replace)
-    elif isinstance(value, tuple):
-        return tuple.__new__(type(value), [_with_tensors(item, replace) for item in value])
-    return value
+    done: dict[int, tuple[Any, Any]] = {}
+
+    def visit(part: Any) -> Any:
+        if id(part) not in done:
+            done[id(part)] = part, part
+            if isinstance(part, Tensor):
+                done[id(part)] = part, replace(part)
+            elif isinstance(part, tuple):
+                done[id(part)] = part, tuple.__new__(type(part), map(visit, part))
+            elif type(part) is Instance:
+                visit(part._attributes)
+            elif isinstance(part, (list, dict)):
+                for key in list(part) if isinstance(part, dict) else range(len(part)):
+                    part[key] = visit(part[key])
+        return done[id(part)][1]
+
+    return visit(value)
 
 
 class Scripted:
@@ -206,9 +213,9 @@ class ArchivedModule(Scripted, RecursiveScriptModule):
             return moved[id(tensor)]
 
         archive = self._archive
-        _with_tensors(self._attributes, follow)
+        with_tensors(self._attributes, follow)
         if (place := _destination(fn, archive.device)) != archive.device:
-            archive.constants, archive.device = _with_tensors(list(archive.constants), follow), place
+            archive.constants, archive.device = with_tensors(list(archive.constants), follow), place
         return self
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
