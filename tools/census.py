@@ -78,10 +78,10 @@ def in_pytorch(python: str, names: Iterable[str]) -> set[str]:
     return set(subprocess.check_output(command, input="\n".join(names), text=True).split())
 
 
-def ranking(packages_by_cause: dict[str, list[str]]) -> list[str]:
+def print_ranking(packages_by_cause: dict[str, list[str]]) -> None:
     """A line for each cause, with those of most packages first."""
-    rows = sorted(packages_by_cause.items(), key=lambda row: (-len(row[1]), row[0]))
-    return [f"{len(names):4}  {cause}  [{' '.join(names)}]" for cause, names in rows]
+    for cause, names in sorted(packages_by_cause.items(), key=lambda row: (-len(row[1]), row[0])):
+        print(f"{len(names):4}  {cause}  [{' '.join(names)}]")
 
 
 def report_names(packages: list[Package], pytorch: str | None) -> None:
@@ -92,7 +92,7 @@ def report_names(packages: list[Package], pytorch: str | None) -> None:
     if pytorch:
         real = in_pytorch(pytorch, (name for name, _ in users))
         users = {lack: names for lack, names in users.items() if lack[0] in real}
-    print(*ranking({" ".join(lack): names for lack, names in users.items()}), sep="\n")
+    print_ranking({" ".join(lack): names for lack, names in users.items()})
     clear = len(packages) - len({name for names in users.values() for name in names})
     print(f"Names that tshim lacks: {len(users)}. Packages that use none of them: {clear} of {len(packages)}.")
 
@@ -104,7 +104,7 @@ def report_imports(packages: list[Package]) -> bool:
         print(f"{package.name}: {error or 'imports'}", file=sys.stderr)
         if error:
             stopped[error].append(package.name)
-    print(*ranking(stopped), sep="\n")
+    print_ranking(stopped)
     print(f"Packages that import: {len(packages) - sum(map(len, stopped.values()))} of {len(packages)}.")
     return not stopped
 

@@ -12,7 +12,7 @@ class Importer:
     def get_name(self, obj: Any, name: str | None = None) -> tuple[str, str]:
         """The module that has `obj`, and its name there."""
         name = name or getattr(obj, "__qualname__", None) or obj.__name__
-        return pickle.whichmodule(obj, name), name
+        return pickle.whichmodule(obj, name), name  # type: ignore[attr-defined]
 
 
 sys_importer = Importer()

@@ -117,7 +117,7 @@ class _Listing(Interpreter["Graph | None"]):
         with self.hidden():
             result = rest(call)
         assert state.listing is not None
-        state.listing._add(*found, result)
+        state.listing._add(found[0], found[1], result)
         return result
 
 

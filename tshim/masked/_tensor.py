@@ -77,7 +77,7 @@ class MaskedTensor(Tensor):
             return MaskedTensor(data, mask) if isinstance(data, Tensor) else list(map(MaskedTensor, data, mask))
         if name in _QUERIES:
             return on(MaskedTensor.get_data)
-        if Tag.pointwise not in func.tags and name not in ("_to_copy", "copy_"):
+        if Tag["pointwise"] not in func.tags and name not in ("_to_copy", "copy_"):
             refuse(f"{func} of a MaskedTensor", "Use get_data() and get_mask(), or to_tensor(value).")
         if not all(aten.equal(first, other) for other in others):
             raise ValueError("Input masks must match")
