@@ -35,6 +35,7 @@ test-libraries: $(LIBRARIES)/ready
 	$(LIBRARIES)/bin/python -m conformance.models $(MODELS)
 	$(LIBRARIES)/bin/python -m pytest tests/libraries/test_third_party.py -k '$(SCENARIOS)'
 	$(LIBRARIES)/bin/python -m pytest tests/distributed/test_libraries.py tests/libraries/test_tensorboard.py
+	$(LIBRARIES)/bin/python -m pytest tests/onnx_export
 
 # PyTorch saves 30 models as TorchScript and as .pt2, and tshim must give its results from those files.
 test-foreign: $(VENV)/ready $(REFERENCE)/libraries

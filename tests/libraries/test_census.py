@@ -68,7 +68,7 @@ def test_the_list_is_pinned_and_long_enough():
 def packages(tmp_path, monkeypatch):
     """Three installed packages, of which two stop at the same import."""
     sources = {
-        "fine": "class Model:\n    def f(self):\n        import torch\n        torch.absent, torch.onnx.export",
+        "fine": "class Model:\n    def f(self):\n        import torch\n        torch.absent, torch.onnx.InputObserver",
         "first": "import absent_package\nimport torch\ntorch.absent",
         "second": "try:\n    1 / 0\nfinally:\n    import absent_package",
     }
@@ -95,7 +95,7 @@ def test_missing_names_are_ranked_by_their_users(packages, capsys):
     census.report_names(packages, None)
     assert capsys.readouterr().out.splitlines() == [
         "   2  torch.absent is missing  [fine first]",
-        "   1  torch.onnx.export raises when used  [fine]",
+        "   1  torch.onnx.InputObserver raises when used  [fine]",
         "Names that tshim lacks: 2. Packages that use none of them: 1 of 3.",
     ]
 

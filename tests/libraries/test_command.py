@@ -49,7 +49,7 @@ def test_check_follows_imports_and_scopes():
         def uses():
             return F.nothing.at_all, torch.ops.aten.add.Tensor, torch.version.cuda.split
         def hides(F):
-            return F.nothing, [nn.nothing for nn in F], torch.onnx.export, torch._cufft_clear_plan_cache
+            return F.nothing, [nn.nothing for nn in F], torch.onnx.InputObserver, torch._cufft_clear_plan_cache
     """
     assert check.findings(textwrap.dedent(source)) == [
         (1, "torch.nowhere", "is missing"),
@@ -57,7 +57,7 @@ def test_check_follows_imports_and_scopes():
         (3, "torch._subclasses.FakeTensor", "raises when used"),
         (8, "torch.nn.functional.nothing", "is missing"),
         (10, "torch._cufft_clear_plan_cache", "raises when used"),
-        (10, "torch.onnx.export", "raises when used"),
+        (10, "torch.onnx.InputObserver", "raises when used"),
     ]
 
 

@@ -1,14 +1,28 @@
-"""Export to ONNX is not implemented. Libraries can still declare their rules for it, which nothing runs."""
+"""Exporting a model as ONNX. See docs/onnx.md. Only `export` needs the `onnx` extra."""
 
 import enum
 from collections.abc import Callable
 from typing import Any
 
 from tshim._compat.placeholders import declare, submodule
-from tshim.onnx import operators as operators
+from tshim.onnx import errors, operators
+from tshim.onnx._export import OperatorExportTypes, TrainingMode, export, is_in_onnx_export, register_custom_op_symbolic
+from tshim.onnx._program import ONNXProgram
+from tshim.onnx.errors import OnnxExporterError
 
-OperatorExportTypes = enum.Enum("OperatorExportTypes", "ONNX ONNX_ATEN ONNX_ATEN_FALLBACK ONNX_FALLTHROUGH", start=0)
-TrainingMode = enum.Enum("TrainingMode", "EVAL PRESERVE TRAINING", start=0)
+__all__ = [
+    "ONNXProgram",
+    "OnnxExporterError",
+    "OperatorExportTypes",
+    "TensorProtoDataType",
+    "TrainingMode",
+    "errors",
+    "export",
+    "is_in_onnx_export",
+    "operators",
+    "register_custom_op_symbolic",
+]
+
 TensorProtoDataType = enum.IntEnum(
     "TensorProtoDataType",
     """UNDEFINED FLOAT UINT8 INT8 UINT16 INT16 INT32 INT64 STRING BOOL FLOAT16 DOUBLE UINT32 UINT64 COMPLEX64 COMPLEX128
@@ -17,24 +31,15 @@ TensorProtoDataType = enum.IntEnum(
 )
 
 
-def is_in_onnx_export() -> bool:
-    """False, since no export can start."""
-    return False
-
-
-def register_custom_op_symbolic(symbolic_name: str, symbolic_fn: Callable[..., Any], opset_version: int) -> None:
-    """Accept a rule for exporting an operator. Only `export` would read it."""
-
-
 def _parse_args(*arg_descriptors: str) -> Callable[[Any], Any]:
     return lambda rule: rule
 
 
 declare(
     __name__,
-    "torch.export and torch.jit.save write StableHLO.",
+    "torch.onnx.export translates ATen's operators by itself.",
     {
-        "": "ONNXProgram export",
+        "": "ExportableModule InputObserver",
         "ops": "symbolic symbolic_multi_out",
         "symbolic_opset9": "masked_fill softmax",
         "symbolic_opset11": "select squeeze unsqueeze",

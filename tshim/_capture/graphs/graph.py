@@ -61,7 +61,7 @@ class Node:
     no_grad: bool = False
     # By type of device. None switches it off there, even if the caller has it on.
     autocast: tuple[tuple[str, dtypes.dtype | None], ...] = ()
-    # For a guard: the line that needed it, and the nodes that take over if it fails.
+    # The user's line, for an operator or a guard. For a guard, the nodes that take over if it fails.
     source: str = field(default="", compare=False)
     otherwise: list[Node] | None = field(default=None, compare=False)
     # The values that nothing later reads.

@@ -211,7 +211,8 @@ class Recorder:
                 self.failure = self.failure or f"the model cannot be recorded: it catches the error {error!r}"
                 raise
             self.written.update(id(tensor._storage) for tensor in written if isinstance(tensor, Tensor))
-        ref = self.add(operator_name(entry), recorded, no_grad=not state.grad_enabled, autocast=state.autocast)
+        modes = {"no_grad": not state.grad_enabled, "autocast": state.autocast}
+        ref = self.add(operator_name(entry), recorded, source=_source()[0], **modes)
         passed_on = {id(each) for each in operands} - {id(each) for each in written}
         return self._result(result, ref, passed_on, [each.is_list for each in entry.schema.returns] == [True])
 

@@ -124,7 +124,7 @@ class RNNBase(Module):
 
     def get_expected_hidden_size(self, input: Tensor, batch_sizes: Tensor | None) -> tuple[int, int, int]:
         """Return the hidden state's shape: (layers · directions, batch, features)."""
-        batch = input.shape[0 if self.batch_first else 1] if batch_sizes is None else int(batch_sizes[0])
+        batch = input.shape[0 if self.batch_first else 1] if batch_sizes is None else batch_sizes[0].item()
         return self.num_layers * (2 if self.bidirectional else 1), batch, self.proj_size or self.hidden_size
 
     def check_hidden_size(
