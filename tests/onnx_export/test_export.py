@@ -134,6 +134,7 @@ def branchy(x):
         lambda: torch.jit.script(branchy),
     ],
 )
+@pytest.mark.filterwarnings("error")
 def test_both_sides_of_a_recorded_branch(make):
     file = exported(model := make(), (X,), **FREE)
     compare(file, model, OTHER)

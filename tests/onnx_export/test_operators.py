@@ -11,9 +11,10 @@ from tests.onnx_export.running import Call, compare, exported, onnx
 from tshim import nn
 from tshim.nn.utils import rnn
 
-aten = torch.ops.aten
 W = torch.linspace(-1, 1, 24).view(4, 6).sin()
 PICK = torch.tensor([2, 0])
+# A pool's kernel, its padding, and whether the padding counts.
+OVERHANGS = [(k, p, counted) for k, p in ((2, 0), (2, 1), (3, 1)) for counted in (True, False)]
 
 
 def ints(x):
@@ -84,7 +85,8 @@ CASES = {
     "promotion": lambda x: (
         ints(x) * 0.5, ints(x) / 2, ints(x).sqrt(), ints(x) > 0.5, ints(x) ** 2, 2**x, x.abs() ** W, x.int() + ints(x),
         x + torch.tensor(2.0, dtype=torch.float64), x.double() + x, (x > 0) + (x > 1), (x > 0) * 2, (x > 0) == (x > 1),
-        places(x).byte() * 100, places(x).byte() - 2, ints(x).char().abs(), ints(x).half() * 1e-3 * 1e5, 1 - (x > 0).float(),
+        places(x).byte() * 100, places(x).byte() - 2, ints(x).char().abs(), ints(x).half() * 1e-3 * 1e5,
+        1 - (x > 0).float(),
         torch.add(x, W, alpha=2), ints(x).div(3, rounding_mode="trunc"), x.div(0.3, rounding_mode="floor"),
         torch.where(x > 0, 1, x), torch.where(x > 0, 1.0, 0), torch.where(x > 0, x > 1, x < -1), x.type_as(PICK),
         ints(x).clamp(-1.5, 2), ints(x).clamp(max=2), x.clamp(W, W + 1), x.clamp(1, -1), ints(x).relu(),
@@ -105,23 +107,27 @@ CASES = {
         torch.meshgrid(x[:, 0, 0], W[0], indexing="xy"),
     ),
     "parts": lambda x: (
-        x[1:], x[:, -3::2], x[-1], x[: x.size(0) - 1], x.narrow(0, -2, 2), x.split(4, 2), x.split([1, 3], 1), x.chunk(2),
+        x[1:], x[:, -3::2], x[-1], x[: x.size(0) - 1], x.narrow(0, -2, 2), x.split(4, 2), x.split([1, 3], 1),
+        x.chunk(2),
         x.chunk(4, 2), x.unbind(1), x.tensor_split(2), x.tensor_split([1, 3], 2), x.split([1, x.size(0) - 1]),
     ),
     "padding": lambda x: (
         *(F.pad(image(x), (1, 2, 2, 0), mode) for mode in ("constant", "reflect", "replicate", "circular")),
-        F.pad(x, (-1, 2, 0, x.size(0)), value=3), F.pad(x > 0, (1, 0), value=1), torch.constant_pad_nd(ints(x), (1, 1), 2),
+        F.pad(x, (-1, 2, 0, x.size(0)), value=3), F.pad(x > 0, (1, 0), value=1),
+        torch.constant_pad_nd(ints(x), (1, 1), 2),
     ),
     "creation": lambda x: (
         torch.zeros(x.size(0), 2), torch.ones(x.shape, dtype=torch.bool), torch.full((2,), x.size(0)), x.new_ones(2),
         torch.zeros_like(x), torch.ones_like(x), torch.full_like(x, 2), x.new_zeros(x.size(0)), x.new_full((1,), 3),
-        torch.empty_like(x).copy_(ints(W)), torch.arange(x.size(0)), torch.arange(2, x.size(0) * 3, 2), torch.eye(x.size(0)),
+        torch.empty_like(x).copy_(ints(W)), torch.arange(x.size(0)), torch.arange(2, x.size(0) * 3, 2),
+        torch.eye(x.size(0)),
         torch.arange(0, x.size(0), 0.5), torch.linspace(0, 1, x.size(0)), F.one_hot(places(x), 5), F.one_hot(places(x)),
         torch.scalar_tensor(x.size(0)), x * torch.hann_window(6),
     ),
     "numbers": lambda x: (
         x / x.size(0), x * x.size(0) ** -0.5, x + -x.size(0) // 2 + x.size(0) % -2, x + math.ceil(x.size(0) / 2),
-        x * x.max().item(), x[:, : places(x).max().item()], x.numel(), x + abs(1 - x.size(0)) + math.floor(x.size(0) * 0.7),
+        x * x.max().item(), x[:, : places(x).max().item()], x.numel(),
+        x + abs(1 - x.size(0)) + math.floor(x.size(0) * 0.7),
     ),
     "reading": lambda x: (
         x[:, PICK], x[:, PICK, PICK - 1], x[:, PICK[:, None], PICK], image(x)[:, PICK // 2, :, PICK], x[x > 0],
@@ -131,7 +137,8 @@ CASES = {
     ),
     "scattering": lambda x: (
         x.scatter(2, x.argsort(2)[..., :2], x * 2), x.scatter(1, places(x), 5), x.index_copy(1, PICK, x[:, :2]),
-        x.index_fill(2, PICK, 1), x.masked_scatter(W > 0, x * 2), x.slice_scatter(x[:, :2], 1, 2), x.select_scatter(W, 0, 1),
+        x.index_fill(2, PICK, 1), x.masked_scatter(W > 0, x * 2), x.slice_scatter(x[:, :2], 1, 2),
+        x.select_scatter(W, 0, 1),
     ),
     "accumulating": (18, lambda x: (
         x.scatter_add(1, places(x), x), x.index_add(1, PICK * 0, x[:, :2], alpha=2), x.index_put((PICK * 0,), W, True),
@@ -144,7 +151,8 @@ CASES = {
     "whole": each("sum mean max min argmax std var norm diff", lambda f, x: f(x)),
     "norms": lambda x: (
         *(torch.linalg.vector_norm(x, p, (0, 2), True) for p in (0, 1, 2, 3, math.inf)), torch.linalg.norm(x, dim=1),
-        x.var((0, 1), correction=0, keepdim=True), x.std(False), (x > 0).any(1), (x > -2).all(), (x > 0).all((1, 2), True),
+        x.var((0, 1), correction=0, keepdim=True), x.std(False), (x > 0).any(1), (x > -2).all(),
+        (x > 0).all((1, 2), True),
         x.topk(2, largest=False), ints(x).sort(dim=0, descending=True, stable=True), ints(x).argmax(1), (x > 0).max(1),
         F.normalize(x), F.cosine_similarity(x, W[None]), F.pairwise_distance(x, W), torch.cdist(x, W),
     ),
@@ -157,20 +165,21 @@ CASES = {
     "convolutions": lambda x: (
         F.conv1d(x, kernel(2, 2, 3), W[0, :2], 2, 1, groups=2), F.conv1d(x[0], kernel(1, 4, 2), padding="same"),
         F.conv2d(image(x), kernel(3, 2, 2, 2), None, 1, (1, 2), 2), F.conv3d(image(x)[:, None], kernel(2, 1, 2, 2, 2)),
-        F.conv_transpose1d(x, kernel(4, 1, 3), None, 2, 1, 1, 2), F.conv_transpose2d(image(x), kernel(2, 3, 2, 2), W[0, :3], 2),
+        F.conv_transpose1d(x, kernel(4, 1, 3), None, 2, 1, 1, 2),
+        F.conv_transpose2d(image(x), kernel(2, 3, 2, 2), W[0, :3], 2),
         F.conv_transpose3d(image(x)[:, None], kernel(1, 2, 2, 2, 2)), F.unfold(image(x), 2, (1, 2), 1, (2, 1)),
     ),
     "pools": lambda x: (
         F.max_pool1d(x, 3, 2, 1), F.max_pool2d(image(x), 2, ceil_mode=True), F.max_pool2d(x, 2, 1, dilation=2),
         F.max_pool2d(image(x), 2, 2, 1, ceil_mode=True, return_indices=True), F.max_pool3d(image(x), 2),
         F.avg_pool1d(x, 3, 2, 1), F.avg_pool3d(image(x), 2), F.avg_pool2d(image(x), 2, divisor_override=3),
-        *(F.avg_pool2d(image(x), k, 2, p, True, counted) for k, p in ((2, 0), (2, 1), (3, 1)) for counted in (True, False)),
-        *(pool(image(x), size) for pool in (F.adaptive_avg_pool2d, F.adaptive_max_pool2d) for size in (1, (3, 2), (2, 7))),
+        *(F.avg_pool2d(image(x), k, 2, p, True, counted) for k, p, counted in OVERHANGS),
+        *(pool(image(x), n) for pool in (F.adaptive_avg_pool2d, F.adaptive_max_pool2d) for n in (1, (3, 2), (2, 7))),
         F.adaptive_avg_pool1d(x, 4), F.adaptive_max_pool1d(x, 4), F.adaptive_avg_pool3d(image(x), 1),
     ),
     "pools of a free size": lambda x: (
         F.max_pool1d(x.permute(1, 2, 0), 2, 2, 1, ceil_mode=True), F.adaptive_avg_pool1d(x.permute(1, 2, 0), 2),
-        *(F.avg_pool1d(x.permute(1, 2, 0), k, 2, p, True, c) for k, p in ((2, 0), (2, 1), (3, 1)) for c in (True, False)),
+        *(F.avg_pool1d(x.permute(1, 2, 0), k, 2, p, True, c) for k, p, c in OVERHANGS),
     ),
     "resizing": lambda x: (
         *(F.interpolate(x.permute(1, 0, 2)[None], mode=mode, **size)
@@ -192,7 +201,8 @@ CASES = {
         F.dropout1d(x, 0.5, False),
     ),
     "attention": lambda x: (
-        F.scaled_dot_product_attention(x, x, x), F.scaled_dot_product_attention(x[:, :3], x, x, is_causal=True, scale=2),
+        F.scaled_dot_product_attention(x, x, x),
+        F.scaled_dot_product_attention(x[:, :3], x, x, is_causal=True, scale=2),
         F.scaled_dot_product_attention(x, x, x, W[:, :4] > 0), F.scaled_dot_product_attention(x, x, x, W[:, :4]),
         F.scaled_dot_product_attention(x.view(-1, 4, 2, 3), *[x.view(-1, 2, 4, 3)] * 2, enable_gqa=True),
     ),

@@ -83,26 +83,7 @@ class Value:
         return helper.make_tensor_value_info(self.name, helper.np_dtype_to_tensor_dtype(self.dtype), shape)
 
 
-class Number:
-    """A size, an item or a test that is known only when the file runs. Equal keys mean equal values.
-
-    Products are kept as `coefficient` and `factors`, so that the size which a reshape infers is known if it can be.
-    """
-
-    def __init__(self, make: Callable[[], Value], example: Any = None, dtype: np.dtype = INT64) -> None:
-        self.make, self.example, self.dtype, self.key = make, example, dtype, builder().fresh("size")
-        self.coefficient, self.factors = 1, (self.key,)
-        builder().numbers[self.key] = self
-
-    @functools.cached_property
-    def value(self) -> Value:
-        return self.make()
-
-    def __bool__(self) -> bool:
-        raise TypeError("a rule cannot branch on a number that is known only when the file runs")
-
-
-def _arithmetic(name: str, reflected: bool) -> Callable[[Number, Any], Any]:
+def _arithmetic(name: str, reflected: bool = False) -> Callable[[Number, Any], Any]:
     def method(self: Number, other: Any) -> Any:
         if isinstance(other, Value):
             return NotImplemented
@@ -111,9 +92,29 @@ def _arithmetic(name: str, reflected: bool) -> Callable[[Number, Any], Any]:
     return method
 
 
-for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
-    setattr(Number, f"__{_name}__", _arithmetic(_name, False))
-    setattr(Number, f"__r{_name}__", _arithmetic(_name, True))
+class Number:
+    """A size, an item or a test that is known only when the file runs. Equal keys mean equal values.
+
+    Products are kept as `coefficient` and `factors`, so that the size which a reshape infers is known if it can be.
+    """
+
+    def __init__(self, make: Callable[[], Value], example: Any = None, dtype: np.dtype = INT64) -> None:
+        self.make, self.example, self.dtype, self.key = make, example, dtype, builder().fresh("size")
+        self.coefficient = 1
+        self.factors: tuple[str, ...] = (self.key,)
+        builder().numbers[self.key] = self
+
+    __add__, __sub__, __mul__, __truediv__ = map(_arithmetic, ("add", "sub", "mul", "truediv"))
+    __radd__, __rsub__, __rmul__, __rtruediv__ = (_arithmetic(name, True) for name in ("add", "sub", "mul", "truediv"))
+    __floordiv__, __mod__, __pow__ = map(_arithmetic, ("floordiv", "mod", "pow"))
+    __rfloordiv__, __rmod__ = (_arithmetic(name, True) for name in ("floordiv", "mod"))
+
+    @functools.cached_property
+    def value(self) -> Value:
+        return self.make()
+
+    def __bool__(self) -> bool:
+        raise TypeError("a rule cannot branch on a number that is known only when the file runs")
 
 
 class Builder:
@@ -159,6 +160,10 @@ def vector(sizes: Iterable[Size]) -> Value:
         listed = list(run)
         parts += [op("Unsqueeze", tensor(each, INT64), axes=[0]) for each in listed] if is_open else [constant(listed)]
     return op("Concat", *parts, axis=0) if len(parts) > 1 else parts[0] if parts else constant([])
+
+
+def product(factors: Iterable[Any]) -> Any:
+    return math.prod(factors)
 
 
 def is_static(*numbers: Any) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 import operator
 import sys
 from collections.abc import Callable, Sequence
@@ -32,6 +31,7 @@ from tshim.onnx._builder import (
     is_static,
     op,
     ops,
+    product,
     remainder,
     tensor,
     trunc,
@@ -104,9 +104,9 @@ rules({kind.lower(): _unary(kind) for kind in _SAME_NAME.split()}, promote=1)
 rules({"floor": _rounding("Floor"), "ceil": _rounding("Ceil"), "round": _rounding("Round"), "trunc": trunc}, promote=1)
 rules(
     {
-        "add": lambda a, b, alpha=1: a + _scaled(b, alpha),
-        "sub": lambda a, b, alpha=1: a - _scaled(b, alpha),
-        "rsub": lambda a, b, alpha=1: b - _scaled(a, alpha),
+        "add": lambda a, b, alpha: a + _scaled(b, alpha),
+        "sub": lambda a, b, alpha: a - _scaled(b, alpha),
+        "rsub": lambda a, b, alpha: b - _scaled(a, alpha),
         "mul": operator.mul,
         "div": divide,
         "floor_divide": floor_divide,
@@ -155,7 +155,7 @@ def axes(dims: Dims, ndim: int) -> list[int]:
 
 
 def numel(x: Value) -> Size:
-    return math.prod(x.shape)  # type: ignore[type-var, return-value]
+    return product(x.shape)
 
 
 def replaced(sizes: Sequence[Any], dim: int, *new: Any) -> list[Any]:
@@ -166,7 +166,7 @@ def replaced(sizes: Sequence[Any], dim: int, *new: Any) -> list[Any]:
 def reshape(x: Value, sizes: Sequence[Size]) -> Value:
     shape = list(sizes)
     if -1 in shape:
-        shape[shape.index(-1)] = numel(x) // math.prod(each for each in shape if each != -1)  # type: ignore
+        shape[shape.index(-1)] = numel(x) // product(each for each in shape if each != -1)
     if shape == x.shape:
         return x
     # Where just one size is open, -1 stands for it, so that the target is a constant.
@@ -248,7 +248,7 @@ def split_with_sizes(x: Value, sizes: Sequence[Size], dim: int) -> list[Value]:
 def pad(x: Value, widths: Sequence[Size], mode: str = "constant", value: Any = None) -> Value:
     widths = [*widths, *[0] * (2 * x.ndim - len(widths))]
     before, after = widths[-2::-2], widths[::-2]
-    shape = [size + low + high for size, low, high in zip(x.shape, before, after, strict=True)]  # type: ignore[operator]
+    shape = [size + low + high for size, low, high in zip(x.shape, before, after, strict=True)]
     x = x.to(widened(x.dtype))
     filling = None if value is None else tensor(value, x.dtype)
     return op("Pad", x, vector([*before, *after]), filling, mode=mode, shape=shape)

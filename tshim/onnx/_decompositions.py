@@ -23,6 +23,7 @@ from tshim.onnx._builder import (
     fixed,
     is_static,
     op,
+    product,
     remainder,
     tensor,
     vector,
@@ -109,8 +110,12 @@ def log_sigmoid(x: Value) -> Value:
     return minimum(x, 0) - log1p(exp(-absolute(x)))
 
 
+def _logaddexp(a: Value, b: Value) -> Value:
+    return logsumexp(stack(broadcast(a, b), 0), [0], False)
+
+
 def _glu(x: Value, dim: int) -> Value:
-    values, gates = split_with_sizes(x, [x.shape[dim] // 2] * 2, dim)  # type: ignore[operator]
+    values, gates = split_with_sizes(x, [x.shape[dim] // 2] * 2, dim)
     return values * sigmoid(gates)
 
 
@@ -138,7 +143,7 @@ rules(
     },
     promote=1,
 )
-rules({"atan2": atan2, "logaddexp": lambda a, b: logsumexp(stack(broadcast(a, b), 0), [0], False)}, promote=2)
+rules({"atan2": atan2, "logaddexp": _logaddexp}, promote=2)
 rules(
     {
         "lerp": lambda a, b, weight: a + weight * (b - a),
@@ -226,7 +231,7 @@ rules(
 @rule("flatten.using_ints")
 def flatten(x: Value, start: int = 0, end: int = -1) -> Value:
     start, end = wrap(start, x.ndim), wrap(end, x.ndim) + 1
-    return reshape(x, [*x.shape[:start], math.prod(x.shape[start:end]), *x.shape[end:]])  # type: ignore[type-var]
+    return reshape(x, [*x.shape[:start], product(x.shape[start:end]), *x.shape[end:]])
 
 
 @rule("movedim moveaxis")
@@ -444,7 +449,7 @@ rules(
 
 def variance(x: Value, dims: Dims = None, correction: Any = None, keepdim: bool = False) -> Value:
     centred = x - reduce("Mean", x, dims, True)
-    count = math.prod(x.shape[dim] for dim in axes(dims, x.ndim))  # type: ignore[type-var]
+    count = product(x.shape[dim] for dim in axes(dims, x.ndim))
     freedom = maximum(tensor(count, FLOAT64) - (1 if correction is None else correction), 0)
     wide = centred.to(FLOAT32) if x.dtype.itemsize == 2 else centred
     return (reduce("Sum", wide * wide, dims, keepdim) / freedom).to(x.dtype)
@@ -522,7 +527,7 @@ def tensordot(a: Value, b: Value, left: list[int], right: list[int]) -> Value:
     if left:
         a, b = movedim(a, left, range(-len(left), 0)), movedim(b, right, range(len(right)))
     rows, columns = a.shape[: a.ndim - len(left)], b.shape[len(right) :]
-    a, b = reshape(a, [math.prod(rows), -1]), reshape(b, [-1, math.prod(columns)])  # type: ignore[type-var]
+    a, b = reshape(a, [product(rows), -1]), reshape(b, [-1, product(columns)])
     return reshape(matmul(a, b), [*rows, *columns])
 
 
@@ -531,8 +536,8 @@ def attention(
     query: Value, key: Value, value: Value, mask: Value | None, p: float, causal: bool, scale: Any, enable_gqa: bool
 ) -> Value:
     if enable_gqa:
-        key, value = (repeat_interleave(x, query.shape[-3] // x.shape[-3], -3) for x in (key, value))  # type: ignore
-    scale = query.shape[-1] ** -0.5 if scale is None else scale  # type: ignore[operator]
+        key, value = (repeat_interleave(x, query.shape[-3] // x.shape[-3], -3) for x in (key, value))
+    scale = query.shape[-1] ** -0.5 if scale is None else scale
     scores = matmul(query * scale, transpose(key, -2, -1))
     if causal:
         scores = where(_diagonals(query.shape[-2], key.shape[-2]) > 0, -math.inf, scores)
@@ -599,7 +604,7 @@ rules(
         "outer": lambda a, b: unsqueeze(a.to(example().dtype), 1) * b,
         "_weight_norm": lambda v, g, dim: v * (g / norm(v, 2, [n for n in range(v.ndim) if n != dim], True)),
         "cosine_similarity": lambda a, b, dim, eps: reduce(
-            "Sum", math.prod(x / maximum(norm(x, 2, dim, True), eps) for x in broadcast(a, b)), dim
+            "Sum", product(x / maximum(norm(x, 2, dim, True), eps) for x in broadcast(a, b)), dim
         ),
         "pairwise_distance": lambda a, b, p, eps, keepdim: norm(a - b + eps, p, -1, keepdim),
         "cdist": lambda a, b, p, mode: norm(unsqueeze(a, -2) - unsqueeze(b, -3), p, -1),

@@ -24,6 +24,7 @@ from tshim.onnx._builder import (
     is_static,
     op,
     ops,
+    product,
     tensor,
     vector,
     where,
@@ -136,7 +137,7 @@ def _max_pool(x: Value, *options: Any) -> Value:
 
 def _max_pool_with_indices(x: Value, *options: Any) -> list[Value]:
     values, places = ops("MaxPool", 2, x, **_windows(x, *options))
-    return [values, op("Mod", places, tensor(math.prod(x.shape[2:]), INT64))]  # type: ignore[type-var]
+    return [values, op("Mod", places, tensor(product(x.shape[2:]), INT64))]
 
 
 def avg_pool(
@@ -145,7 +146,7 @@ def avg_pool(
     if divisor is not None:
         if ceil_mode:
             raise Unsupported("ONNX has no pool with both ceil_mode and divisor_override")
-        return avg_pool(x, kernel, stride, padding, False, True) * (math.prod(each(kernel, x.ndim - 2)) / divisor)
+        return avg_pool(x, kernel, stride, padding, False, True) * (product(each(kernel, x.ndim - 2)) / divisor)
     options = _windows(x, kernel, stride, padding, [1], ceil_mode)
     if not (ceil_mode and count_pad and any(padding)):
         return op("AveragePool", x, count_include_pad=int(count_pad and any(padding)), **options)
@@ -183,7 +184,7 @@ def _nearest(exact: bool, x: Value, sizes: Any, factors: Any) -> Value:
     if sizes and not factors and is_static(*sizes, *x.shape[2:]):
         whole = [new / old for new, old in zip(sizes, x.shape[2:], strict=True)]
     else:
-        whole = None if sizes else list(map(fixed, factors))
+        whole = [] if sizes else list(map(fixed, factors))
     if whole and all(factor == int(factor) for factor in whole):
         return _resize(
             x, None, whole, mode="nearest", nearest_mode="floor", coordinate_transformation_mode="asymmetric"
@@ -197,7 +198,7 @@ def _nearest(exact: bool, x: Value, sizes: Any, factors: Any) -> Value:
 
 
 def _scaled(x: Value, factors: Sequence[float]) -> list[Size]:
-    from_floats = (size * factor for size, factor in zip(x.shape[2:], factors, strict=True))  # type: ignore[operator]
+    from_floats = (size * factor for size, factor in zip(x.shape[2:], factors, strict=True))
     return [compute("floor", size) for size in from_floats]
 
 
@@ -421,7 +422,7 @@ def pack(x: Value, lengths: Value, batch_first: bool) -> list[Value]:
 def unpack(data: Value, counts: Value, batch_first: bool, filling: Any, steps: Size) -> list[Value]:
     x, present = _unpacked(data, counts, filling)
     if steps is not counts.shape[0] and not (isinstance(steps, int) and steps <= 0):
-        x = pad(x, [*[0] * (2 * x.ndim - 1), steps - x.shape[0]], value=filling)  # type: ignore[operator]
+        x = pad(x, [*[0] * (2 * x.ndim - 1), steps - x.shape[0]], value=filling)
     return [transpose(x, 0, int(batch_first)), reduce("Sum", present, 0)]
 
 

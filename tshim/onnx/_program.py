@@ -43,7 +43,7 @@ class ONNXProgram:
     @functools.cached_property
     def model_proto(self) -> Any:
         """The `onnx.ModelProto`, with its weights."""
-        return self._proto(**self._options)
+        return self._proto(self._options["include_initializers"], self._options["keep_initializers_as_inputs"])
 
     def _proto(
         self,

@@ -1,4 +1,4 @@
-"""Turning a recorded graph into ONNX values. tshim runs each node beside its rule, and so settles dtypes and aliasing."""
+"""Turning a recorded graph into ONNX values. tshim runs each node beside its rule, to settle dtypes and aliasing."""
 
 from __future__ import annotations
 
@@ -103,7 +103,7 @@ class Translator:
         leaves: list[Any] = []
         map_leaves(template, lambda leaf: leaves.append(self._read(leaf)))
         kinds = {bool: BOOL, int: INT64, float: FLOAT64}
-        numeric = (each for each in leaves if isinstance(each, (Value, Number, *kinds)))
+        numeric = (each for each in leaves if type(each) in (Value, Number, *kinds))
         results = [tensor(each, kinds.get(type(each)) or each.dtype) for each in numeric]
         # ONNX has no assertion, so each result waits for a `Gather` whose index is out of range if a check fails.
         zeros = [self._assertion(each) for each in self.checks if each.number is not None]
@@ -148,7 +148,9 @@ class Translator:
             raise UnsupportedOperatorError(
                 f"a loop, or branches over {_DEPTH} deep (at {guard.source}), cannot be exported"
             )
-        sides = [self._fork().run(nodes) for nodes in (rest, guard.otherwise)]
+        # The other side begins by guarding the other outcome, which needs no check if there are only two.
+        is_implied = type(guard.args["equals"]) is bool and not guard.otherwise[0].otherwise
+        sides = [self._fork().run(nodes) for nodes in (rest, guard.otherwise[is_implied:])]
         if len({tuple((each.dtype, each.ndim) for each in side) for side in sides}) > 1:
             raise OnnxExporterError(
                 f"the sides of the branch at {guard.source} differ in their results' dtypes or ranks"
