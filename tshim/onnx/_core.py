@@ -363,7 +363,7 @@ def position(kind: str, x: Value, dim: int | None, keepdim: bool) -> Value:
 
 
 @rule("topk")
-def topk(x: Value, k: Size, dim: int, largest: bool, ordered: bool = True) -> list[Value]:
+def topk(x: Value, k: Size, dim: int, largest: bool, _sorted: bool = True) -> list[Value]:
     shape = replaced(x.shape, wrap(dim, x.ndim), k)
     return ops("TopK", 2, x.to(widened(x.dtype)), vector([k]), axis=dim, largest=int(largest), shape=shape)
 
@@ -372,7 +372,7 @@ def cumsum(x: Value, dim: int) -> Value:
     return op("CumSum", x, constant(dim)) if x.ndim else x
 
 
-def einsum(equation: str, operands: Sequence[Value], path: Any = None) -> Value:
+def einsum(equation: str, operands: Sequence[Value], **_order: Any) -> Value:
     if builder().opset < 12 or any(letter.isupper() for letter in equation) and "->" not in equation:
         raise Unsupported("it needs opset_version=12 or later, and an explicit output if it has capital letters")
     # The subscripts are renamed, since some runtimes know only small letters.

@@ -326,7 +326,7 @@ def pixel_unshuffle(x: Value, factor: Any) -> Value:
 
 
 @rule("repeat_interleave.self_int repeat_interleave.self_Tensor")
-def repeat_interleave(x: Value, counts: Any, dim: int | None, output_size: Any = None) -> Value:
+def repeat_interleave(x: Value, counts: Any, dim: int | None, **_hint: Any) -> Value:
     x, dim = (flatten(x), 0) if dim is None else (x, wrap(dim, x.ndim))
     if not isinstance(counts, Value):
         return flatten(expand(unsqueeze(x, dim + 1), replaced(x.shape, dim, x.shape[dim], counts)), dim, dim + 1)

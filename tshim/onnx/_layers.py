@@ -272,7 +272,7 @@ def affine(x: Value, weight: Value | None, bias: Value | None, trailing: int = 0
 
 
 @rule("layer_norm")
-def layer_norm(x: Value, shape: Sequence[Size], weight: Any, bias: Any, eps: float, cudnn: bool) -> Value:
+def layer_norm(x: Value, shape: Sequence[Size], weight: Any, bias: Any, eps: float, _cudnn: bool) -> Value:
     if builder().opset < 17:
         return affine(standardized(x, range(-len(shape), 0), eps), weight, bias)
     weight, bias = (weight or full(shape, 1)).to(x.dtype), bias and bias.to(x.dtype)
@@ -281,7 +281,15 @@ def layer_norm(x: Value, shape: Sequence[Size], weight: Any, bias: Any, eps: flo
 
 @rule("batch_norm")
 def batch_norm(
-    x: Value, weight: Any, bias: Any, mean: Any, variance: Any, training: bool, momentum: float, eps: float, cudnn: bool
+    x: Value,
+    weight: Any,
+    bias: Any,
+    mean: Any,
+    variance: Any,
+    training: bool,
+    _momentum: float,
+    eps: float,
+    _cudnn: bool,
 ) -> Value:
     if training:
         return affine(standardized(x, [0, *range(2, x.ndim)], eps), weight, bias, x.ndim - 2)
@@ -290,7 +298,7 @@ def batch_norm(
 
 
 @rule("group_norm")
-def group_norm(x: Value, groups: Size, weight: Any, bias: Any, eps: float, cudnn: bool = False) -> Value:
+def group_norm(x: Value, groups: Size, weight: Any, bias: Any, eps: float, _cudnn: bool = False) -> Value:
     grouped = reshape(x, [x.shape[0], groups, -1])
     found = op("InstanceNormalization", grouped, full([groups], 1), full([groups], 0), epsilon=float(eps))
     return affine(reshape(found, x.shape), weight, bias, x.ndim - 2)
@@ -298,10 +306,10 @@ def group_norm(x: Value, groups: Size, weight: Any, bias: Any, eps: float, cudnn
 
 @rule("instance_norm")
 def instance_norm(
-    x: Value, weight: Any, bias: Any, mean: Any, variance: Any, own: bool, momentum: float, eps: float, cudnn: bool
+    x: Value, weight: Any, bias: Any, mean: Any, variance: Any, own: bool, momentum: float, eps: float, _cudnn: bool
 ) -> Value:
     if not own:
-        return batch_norm(x, weight, bias, mean, variance, False, momentum, eps, cudnn)
+        return batch_norm(x, weight, bias, mean, variance, False, momentum, eps, _cudnn)
     weight, bias = weight or full(x.shape[1:2], 1), bias or full(x.shape[1:2], 0)
     return op("InstanceNormalization", x, weight.to(x.dtype), bias.to(x.dtype), epsilon=float(eps))
 
