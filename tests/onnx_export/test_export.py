@@ -111,6 +111,14 @@ def test_a_guard_that_only_limits_an_axis_is_checked_by_the_file():
     assert os.path.dirname(__file__).encode() not in file and sys.prefix.encode() not in file
 
 
+def test_a_test_for_size_one_that_changes_nothing_is_dropped():
+    model = Call(lambda x, flag=False: x * (2 if x.size(0) > 1 and flag else 3))
+    compare(exported(model, (X,), **FREE), model, X[:1])
+    model = Call(lambda x: x * (2 if x.size(0) > 1 else 3))
+    with pytest.raises(Exception, match="relies on"):
+        run(exported(model, (X,), **FREE), X[:1])
+
+
 def test_a_branch_on_values_warns_and_is_checked_by_the_file():
     model = Call(lambda x: x * 2 if x.sum() > 0 else x)
     with pytest.warns(OnnxExporterWarning, match="fails on other inputs"):

@@ -56,6 +56,8 @@ def check_text(name, **options):
         model, example, input_names=["ids", "mask"], dynamic_axes={"ids": TOKENS, "mask": TOKENS}, **options
     )
     compare(file, model, *tokens(3, 9))
+    if name in ("distilbert", "gpt2"):
+        compare(file, model, *(each[:1, :1] for each in example))
     return file
 
 

@@ -6,8 +6,9 @@ from typing import Any
 
 from tshim._compat.placeholders import declare, submodule
 from tshim.onnx import errors, operators
-from tshim.onnx._export import OperatorExportTypes, TrainingMode, export, is_in_onnx_export, register_custom_op_symbolic
+from tshim.onnx._export import OperatorExportTypes, export, register_custom_op_symbolic
 from tshim.onnx._program import ONNXProgram
+from tshim.onnx._record import TrainingMode, is_in_onnx_export
 from tshim.onnx.errors import OnnxExporterError
 
 __all__ = [

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,25 @@ class Conversion:
     replaceable: bool
     place: device
     opset: int
+    # Tests on which nothing depends, so long as they all go the example's way or all go the other.
+    idle: set[str] = field(default_factory=set)
+
+    def admit_ones(self, axes: Sequence[Axis], idle_guards: Callable[[dict[str, Any]], set[str]]) -> None:
+        """Let an axis be 1 although the code tests for that, as attention does, if the outcome changes no call."""
+        nodes = {node.name: node for node in self.graph.nodes}
+        tests = (nodes.get(node.args["value"].name) for node in self.graph.nodes if node.op == "guard")
+        if not any(test and test.op.startswith("number.") and test.args.get("b") == 1 for test in tests):
+            return
+        for name in dict.fromkeys(each.name for each in axes if each.size > 1):
+            sizes = {(each.input, each.dim): 1 for each in axes if each.name == name}
+            try:
+                self._relied_on(axes, sizes)
+            except Varies:
+                if idle := idle_guards(self._resized(sizes)):
+                    self.idle = idle
+                    return
+            except (RuntimeError, IndexError, ValueError):
+                continue  # an operator refuses this size
 
     @contextlib.contextmanager
     def _translating(
@@ -55,7 +74,7 @@ class Conversion:
                 else real
                 for key, real in (examples | self.state).items()
             }
-            translator = Translator(self.graph, place, copies, values)
+            translator = Translator(self.graph, place, copies, values, self.idle)
             with no_grad(), place:
                 results = translator.run(self.graph.nodes)
             yield translator, values, results
@@ -79,12 +98,16 @@ class Conversion:
             value.shape[dim].example = real.shape[dim]  # type: ignore[union-attr]
         return value
 
-    def _relied_on(self, axes: Sequence[Axis], sizes: Mapping[tuple[str, int], int]) -> list[tuple[Any, str]]:
-        """What a translation at other sizes relies on. Real tensors are used only if the graph needs their values."""
+    def _resized(self, sizes: Mapping[tuple[str, int], int]) -> dict[str, Any]:
         examples = dict(self.examples)
         for (key, dim), size in sizes.items():
             real = examples[key]
             examples[key] = real.index_select(dim, aten.arange(size, device=real.device) % real.shape[dim])
+        return examples
+
+    def _relied_on(self, axes: Sequence[Axis], sizes: Mapping[tuple[str, int], int]) -> list[tuple[Any, str]]:
+        """What a translation at other sizes relies on. Real tensors are used only if the graph needs their values."""
+        examples = self._resized(sizes)
         try:
             with self._translating(axes, examples, META) as (translator, _, _):
                 return _on_sizes(translator)

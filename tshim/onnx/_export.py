@@ -2,42 +2,30 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import enum
 import re
-import threading
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import tshim
 from tshim._capture.graphs import replay
-from tshim._capture.graphs.capture import Capture, Example, home
-from tshim._capture.graphs.graph import Graph, every_node, map_leaves, refs_in
-from tshim._capture.graphs.program import RecordedModule, assemble
-from tshim._core.state import state
+from tshim._capture.graphs.capture import Example, home
+from tshim._capture.graphs.graph import every_node, map_leaves, refs_in
+from tshim._capture.graphs.program import RecordedModule
 from tshim._core.tensor import Tensor
 from tshim.export import ExportedProgram
-from tshim.jit._markers import local as jit_state
-from tshim.jit._script import ScriptFunction, ScriptModule
+from tshim.jit._script import ScriptFunction
 from tshim.nn import Module
 from tshim.onnx import _axes
 from tshim.onnx._program import ONNXProgram
+from tshim.onnx._record import Recording, TrainingMode
 from tshim.onnx.errors import OnnxExporterWarning
 
 DEFAULT_OPSET = 20
 
-_local = threading.local()
 _with_custom_rules: set[str] = set()
-
-
-class TrainingMode(enum.Enum):
-    """The mode in which a model is exported."""
-
-    EVAL = 0
-    PRESERVE = 1
-    TRAINING = 2
 
 
 class OperatorExportTypes(enum.Enum):
@@ -49,50 +37,9 @@ class OperatorExportTypes(enum.Enum):
     ONNX_FALLTHROUGH = 3
 
 
-def is_in_onnx_export() -> bool:
-    """Whether this thread is recording a model for `export`."""
-    return getattr(_local, "exporting", False)
-
-
 def register_custom_op_symbolic(symbolic_name: str, symbolic_fn: Callable[..., Any], opset_version: int) -> None:
     """Accept a rule, as libraries do on import. `export` does not run it, and warns if it meets that ATen operator."""
     _with_custom_rules.add(symbolic_name)
-
-
-@contextlib.contextmanager
-def _recording(model: Module, training: TrainingMode, dynamo: bool) -> Iterator[None]:
-    """Set the model's mode, and the flags by which libraries choose code that can be exported."""
-    modes = {module: module.training for module in model.modules()}
-    outer = is_in_onnx_export(), state.exporting, jit_state.tracing
-    _local.exporting, state.exporting, jit_state.tracing = True, True, not dynamo
-    try:
-        if training is not TrainingMode.PRESERVE:
-            model.train(training is TrainingMode.TRAINING)
-        yield
-    finally:
-        _local.exporting, state.exporting, jit_state.tracing = outer
-        for module, mode in modes.items():
-            module.training = mode
-
-
-def _record(model: Any, example: Example, training: TrainingMode, dynamo: bool) -> tuple[RecordedModule, Graph]:
-    if isinstance(model, RecordedModule) and model._methods:
-        if not (example.args or example.kwargs):
-            return model, model._methods["forward"][0]
-        is_frozen = all(graph.training is None for graph in model._methods["forward"])
-        with _recording(model, TrainingMode.PRESERVE if is_frozen else training, dynamo):
-            return model, model._select("forward", *example)[0]
-    root = model if isinstance(model, Module) else Module()
-    capture = Capture(root, scripted=isinstance(model, (ScriptModule, ScriptFunction)))
-    with _recording(root, training, dynamo):
-        (graph,) = capture.record(model, [example])
-    for effect in capture.effects:
-        warnings.warn(f"The model {effect}, which the ONNX file will not do again.", OnnxExporterWarning, stacklevel=3)
-    if capture.shared_writes:
-        raise NotImplementedError(
-            "onnx.export: the model writes to a tensor whose memory another of its tensors shares"
-        )
-    return assemble(RecordedModule, capture, {"forward": [graph]}), graph
 
 
 def _example(args: Any, kwargs: Mapping[str, Any] | None, dynamo: bool) -> Example:
@@ -192,7 +139,8 @@ def export(
         message = "The model is exported in training mode. Call model.eval() first if it is meant for inference."
         warnings.warn(message, OnnxExporterWarning, stacklevel=2)
     default = TrainingMode.PRESERVE if dynamo else TrainingMode.EVAL
-    recorded, graph = _record(model, example, training or default, dynamo)
+    recording = Recording(model, example, training or default, dynamo)
+    recorded, graph = recording.module, recording.graph
     for name in _with_custom_rules & {"::".join(node.op.split(".")[:2]) for node in every_node(graph.nodes)}:
         warnings.warn(f"The rule registered for {name} is not used.", OnnxExporterWarning, stacklevel=2)
 
@@ -224,6 +172,7 @@ def export(
     conversion = Conversion(
         graph, names, examples, tensors, weights, replaceable, home(recorded, examples.values()), opset
     )
+    conversion.admit_ones(axes, recording.idle_guards)
     program = conversion.program(axes, output_names or (), dynamic_axes or {}, tried)
     program._options = {
         "include_initializers": export_params,

@@ -67,7 +67,10 @@ def array_of(value: Tensor) -> np.ndarray:
 class Translator:
     """Follows one path through a graph. A guard with two sides forks it."""
 
-    def __init__(self, graph: Graph, place: device, examples: dict[str, Any], values: Mapping[str, Any]) -> None:
+    def __init__(
+        self, graph: Graph, place: device, examples: dict[str, Any], values: Mapping[str, Any], idle: set[str]
+    ) -> None:
+        self.idle, self.first_idle = idle, None
         self.graph, self.place, self.examples = graph, place, examples
         self.roots: dict[int, Value] = {}
         self.items = {name: self._rooted(each) if isinstance(each, Value) else each for name, each in values.items()}
@@ -135,6 +138,12 @@ class Translator:
             return
         text = f"{expression(self.graph, ref)} being {equals!r} (at {node.source})"
         found = self.examples[ref.name]
+        if ref.name in self.idle:
+            holds = compute("eq", number, equals)
+            self.first_idle = holds if self.first_idle is None else self.first_idle
+            if holds is not self.first_idle:
+                self._rely(compute("eq", holds, self.first_idle), True, text, by_values)
+            return
         if not isinstance(number, Number) or (found != equals and not by_values and not self.depth):
             raise Varies(f"the model relies on {text}, and here that is {found!r}")
         self._rely(number, equals, text, by_values)
