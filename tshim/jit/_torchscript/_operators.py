@@ -211,6 +211,7 @@ def find(namespace: str, name: str, version: int) -> Operator | None:
         return _plain(_vision.OPERATORS[name])
     if namespace == "quantized" and name in dir(ops.quantized):
         return _overloaded(label, getattr(ops.quantized, name)._entries, None)
-    if label in _UNIMPLEMENTED or namespace == "quantized":
+    found = _custom(namespace, name)
+    if found is None and (label in _UNIMPLEMENTED or namespace in ("quantized", "torchvision")):
         return _refusing(NotImplementedError, f"{label} is not implemented in tshim")
-    return _custom(namespace, name)
+    return found
