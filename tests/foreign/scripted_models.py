@@ -249,6 +249,19 @@ class Small(nn.Module):
         return self.act(x * self.weight + torch.ones(2))
 
 
+class Padded(nn.Module):
+    """Without gradients its encoder takes the fast path, over a nested tensor."""
+
+    def __init__(self):
+        super().__init__()
+        self.encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(4, 2, 2, batch_first=True), 1)
+        self.mixing = nn.Buffer(torch.eye(2).to_sparse())
+
+    def forward(self, x, padding):
+        with torch.autograd.profiler.record_function("encoding"):
+            return torch.sparse.mm(self.mixing, self.encoder(x, None, padding).flatten(1))
+
+
 class Former(nn.Module):
     def forward(self, x):
         return x / 2, x / x.flip(0), x / 2.0, torch.full([1], x.size(0)), F.gelu(x.float())
@@ -273,6 +286,7 @@ MODELS = {
     "recurrent": lambda: torch.jit.script(Recurrent()),
     "dynamic": lambda: torch.jit.trace(quantization.quantize_dynamic(Recurrent()), torch.ones(3, 1, 2)),
     "static": statically_quantized,
+    "padded": lambda: torch.jit.script(Padded().eval()),
     "small": lambda: torch.jit.script(Small()),
     "version3": lambda: torch.jit.script(Former()),
 }

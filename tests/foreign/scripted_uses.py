@@ -96,6 +96,12 @@ def training(torch, m):
     return m(x), len(list(m.parameters()))
 
 
+@use("padded")
+def fast_path(torch, m):
+    with torch.no_grad():
+        return m(ramp(torch, 2, 3, 4), torch.tensor([[False, False, True], [False] * 3]))
+
+
 @use("version3")
 def former_meanings(torch, m):
     return m(torch.tensor([-7, 2, 5]))

@@ -150,3 +150,29 @@ def test_forms_that_only_old_archives_have():
     assert run("return torch.slice([1, 2, 3], 1, 9223372036854775807, 1)", version="2") == [2, 3]
     convolution = "torch._convolution(x, x, None, [1], [0], [1], False, [0], 1, False, False, True)"
     assert run(f"return {convolution}", x=tshim.ones(1, 1, 3).half(), version="1").tolist() == [[[3]]]
+
+
+def test_printing_happens_on_each_compiled_call(capsys):
+    compiled = tshim.compile(tshim.jit.load(archive(module('print("at", 2.)', "return x"))))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        compiled(tshim.ones(1)), compiled(tshim.ones(1))
+    assert capsys.readouterr().out == "at 2.\n" * 2
+
+
+def test_a_device_that_a_trace_names_follows_the_model_and_a_scripted_one_stays():
+    traced = 'torch.ones([1], dtype=6, layout=0, device=torch.device("cuda:0"), pin_memory=False)'
+    scripted = 'torch.ones([1], dtype=None, layout=None, device=torch.device("cpu"))'
+    model = tshim.jit.load(archive(module(f"return ({traced}, {scripted})")))
+    assert [each.device.type for each in (*model(None), *model.to("meta")(None))] == ["cpu", "cpu", "meta", "cpu"]
+
+
+def test_the_operators_of_detectors():
+    boxes = tshim.tensor([[0.0, 0, 2, 2], [0, 0, 2, 3], [0, 2, 2, 3]]), tshim.tensor([0.5, 0.9, 0.1])
+    assert run("return ops.torchvision.nms(x[0], x[1], 0.5)", x=boxes).tolist() == [1, 2]
+    # On a plane, the mean of a bin is the value at its centre.
+    regions = tshim.arange(16.0).view(1, 1, 4, 4), tshim.tensor([[0.0, 0, 1, 2, 3]])
+    pooled = run("return ops.torchvision.roi_align(x[0], x[1], 1., 1, 2, -1, False)", x=regions)
+    assert pooled.flatten().tolist() == [8.5, 9.5]
+    with pytest.raises(NotImplementedError, match="torchvision::roi_pool"):
+        run("return ops.torchvision.roi_pool(x)")

@@ -19,6 +19,15 @@ def split_heads(qkv: Tensor, qkv_bias: Tensor, num_heads: int) -> tuple[Tensor, 
     return query * (1 / math.sqrt(width)), key, value
 
 
+def _padded(nested: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
+    """The dense batch, and the mask of its padding."""
+    if mask is not None:
+        raise RuntimeError("a nested tensor takes no mask: its lengths say which keys count")
+    dense = aten.to_padded_tensor(nested, 0.0)
+    places = aten.arange(dense.size(1), device=dense.device)
+    return dense, aten.stack([places >= each.size(0) for each in nested.unbind()])
+
+
 @composite("_native_multi_head_attention")
 def multi_head_attention(
     query: Tensor,
@@ -36,6 +45,14 @@ def multi_head_attention(
     mask_type: int | None,
 ) -> tuple[Tensor, Tensor | None]:
     """Anything but zero in the mask hides a key. `_masked_softmax` says what `mask_type` means."""
+    if query.is_nested:
+        (query, padding), (key, _), (value, _) = (_padded(each, mask) for each in (query, key, value))
+        settings = embed_dim, num_head, qkv_weight, qkv_bias, proj_weight, proj_bias
+        output, weights = multi_head_attention(query, key, value, *settings, padding, need_weights, False, 1)
+        if weights is not None:
+            weights = weights.masked_fill(padding[:, None, :, None], 0)
+            weights = weights.mean(1) if average_attn_weights else weights
+        return aten._nested_tensor_from_mask(output, ~padding, False), weights
     if query.ndim != 3 or query.size(2) != embed_dim or not query.shape == key.shape == value.shape:
         raise RuntimeError(
             f"expected query, key and value to all be (batch, length, {embed_dim}), like {list(query.shape)}"
@@ -101,12 +118,14 @@ def encoder_layer(
         return aten.linear(hidden, ffn_weight_2, ffn_bias_2)
 
     x = src
+    if src.is_nested:
+        (x, mask), mask_type = _padded(src, mask), 1
     for block, *affine in ((attend, norm_weight_1, norm_bias_1), (feed_forward, norm_weight_2, norm_bias_2)):
         if norm_first:
             x = x + block(aten.layer_norm(x, (embed_dim,), *affine, eps))
         else:
             x = aten.layer_norm(x + block(x), (embed_dim,), *affine, eps)
-    return x
+    return aten._nested_tensor_from_mask(x, aten.logical_not(mask), False) if src.is_nested else x
 
 
 @composite("_fused_sdp_choice")

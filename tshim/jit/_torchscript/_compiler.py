@@ -51,6 +51,12 @@ def _compile(code: Code, function: Function, node: ast.FunctionDef) -> None:
     function.run = run
 
 
+def _is_traced(operator: str, call: ast.Call) -> bool:
+    """Whether the call spells out options as the tracer does. In scripted code a device means that very device."""
+    options = {each.arg: each.value.value for each in call.keywords if isinstance(each.value, ast.Constant)}
+    return (operator == "to" and len(call.args) > 2) or options.get("layout") == 0 or "pin_memory" in options
+
+
 def _decoded(text: str) -> str:
     """Old archives write each byte of UTF-8 as an escape."""
     with contextlib.suppress(UnicodeError):
@@ -258,9 +264,7 @@ class _Compiler:
         match ("ops." + _CALLS[name] if name in _CALLS else name).split("."):
             case ["torch" as namespace, base] | ["ops", namespace, base]:
                 operator = self.operator("aten" if namespace == "torch" else namespace, base)
-                # Only scripted code has `to` with a device alone, and it means that very device.
-                is_traced = len(node.args) > 2 and base == "to" or any(k.arg == "layout" for k in node.keywords)
-                arguments = self.arguments(node, follows_model=is_traced)
+                arguments = self.arguments(node, follows_model=_is_traced(base, node))
                 return lambda frame: operator(frame[0], *arguments(frame))
             case [word] if word and word not in _NUMBERS and not node.keywords:
                 return self.special_form(word, node)

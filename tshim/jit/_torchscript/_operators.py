@@ -7,6 +7,7 @@ from typing import Any
 
 from tshim import ops
 from tshim._core import dtypes
+from tshim._core.state import forbid_tracing
 from tshim._core.tensor import Tensor
 from tshim._registry.table import BY_BASE, Entry
 from tshim.jit._torchscript import _builtins, _overloads, _tensors, _vision, containers
@@ -119,6 +120,15 @@ def _sort(run: Run, args: list[Any], kwargs: dict[str, Any]) -> None:
     containers.replace(args[0], _sorted(run, args, kwargs))
 
 
+def _first(*values: Any) -> Any:
+    return values[0]
+
+
+def _print(*values: Any) -> None:
+    forbid_tracing("it prints")
+    print(*map(text_of, values))
+
+
 def _complex(run: Run, args: list[Any], kwargs: dict[str, Any]) -> complex:
     return complex(*(_reading(None)(run, [each], {}) for each in args))
 
@@ -129,11 +139,11 @@ _WITH_STATE: dict[str, Operator] = {
     **dict.fromkeys(("aten::item", "aten::ScalarImplicit"), _reading(None)),
     **{"aten::Bool": _reading(bool), "aten::Complex": _complex, "aten::ComplexImplicit": _complex},
     **{"aten::sorted": _sorted, "prim::NumToTensor": _number_to_tensor},
-    "prim::Print": _plain(lambda *values: print(*map(text_of, values))),
+    "prim::Print": _plain(_print),
     # A profiler's labels change no result.
-    **dict.fromkeys(
-        (f"profiler::_record_function_{end}" for end in ("enter", "enter_new", "exit")), _plain(lambda *_: None)
-    ),
+    **dict.fromkeys(("profiler::_record_function_enter", "profiler::_record_function_enter_new"), _plain(_first)),
+    "profiler::_record_function_exit": _plain(lambda label: None),
+    "profiler::_call_end_callbacks_on_jit_fut": _plain(lambda label, future: future),
 }
 
 

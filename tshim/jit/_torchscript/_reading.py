@@ -110,7 +110,7 @@ class _Unpickler(RestrictedUnpickler):
         if type(function) is Class and function.kind in ("Module", "object"):
             return (ArchivedModule if function.kind == "Module" else Instance)(function, self._run.archive)
         if function is _utils._rebuild_sparse_tensor and type(args[0]) is int:
-            layout, size, requires_grad, *parts = args
+            layout, size, requires_grad, *parts, _ = args
             return function(from_number("Layout", layout), (*parts, size)).requires_grad_(requires_grad)
         return super().call(function, args, new, kwargs)
 
@@ -232,7 +232,7 @@ def load(source: Source, place: device | None, extra_files: dict[str, Any] | Non
         with tshim.no_grad():
             module = _load(reader, place)
         present = reader.files("extra/")
-        found = {name: reader._bytes(f"extra/{name}") for name in extra_files or () if f"extra/{name}" in present}
+        found = {n: reader._bytes(f"extra/{n}") if f"extra/{n}" in present else b"" for n in extra_files or ()}
     except (UnpicklingError, Error, LookupError, TypeError, ValueError, OverflowError, RecursionError) as error:
         raise damaged(f"{type(error).__name__}: {error}") from error
     if extra_files is not None:

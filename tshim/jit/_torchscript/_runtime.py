@@ -56,7 +56,8 @@ class Run:
     def placed(self, named: device) -> device:
         """Where a device that the code names is now."""
         is_home = named.type == self.saved_on.type and (named.index or 0) == (self.saved_on.index or 0)
-        return self.device if is_home else named
+        was_moved = self.saved_on.type == "cpu" != named.type  # traced on an accelerator, and then saved from the CPU
+        return self.device if is_home or was_moved else named
 
     def enter(self, function: Function, args: list[Any]) -> Any:
         was_enabled = tshim.is_grad_enabled()

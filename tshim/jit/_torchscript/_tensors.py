@@ -115,6 +115,7 @@ ATEN: dict[str, Builtin] = {
     **{"to": _to, "dequantize": _dequantize, "grad": _grad, "Generator": _generator, "manual_seed": _manual_seed},
     "tensor": _creating(tshim.tensor),
     "as_tensor": _creating(tshim.as_tensor),
+    "copy_": lambda tensor, number: aten.fill_(tensor, number),
     "cpu": lambda tensor: checked(tensor).cpu(),
     "cuda": lambda tensor: checked(tensor).cuda(),
     "element_size": lambda tensor: checked(tensor).element_size(),

@@ -23,6 +23,8 @@ from tshim.jit._torchscript.objects import Archive, ArchivedModule, Scripted
 from tshim.serialization._files import replacing
 from tshim.serialization._zip_writer import ZipWriter
 
+# The last argument of each function that rebuilds a tensor.
+_NO_HOOKS = object()
 _TYPE_NAMES = {bool: "bool", int: "int", float: "float", str: "str"}
 
 
@@ -55,6 +57,8 @@ class _Pickler:
 
     def _save(self, value: Any, declared: Type) -> None:
         match value:
+            case _ if value is _NO_HOOKS:
+                self.call("collections.OrderedDict")
             case None | bool():
                 self.data += pickle.NONE if value is None else pickle.NEWTRUE if value else pickle.NEWFALSE
             case int():
@@ -109,7 +113,8 @@ class _Pickler:
         if layout := NUMBERS[tensor.layout]:
             x = tensor.detach()
             parts = (x._indices(), x._values()) if x.is_sparse else (x.crow_indices(), x.col_indices(), x.values())
-            self.call("torch._utils._rebuild_sparse_tensor", layout, tuple(x.shape), tensor.requires_grad, *parts)
+            fields = layout, tuple(x.shape), tensor.requires_grad, *parts, _NO_HOOKS
+            self.call("torch._utils._rebuild_sparse_tensor", *fields)
             return
         data = tensor.detach().resolve_conj().resolve_neg()
         builder, (held, offset, size, stride, *rest) = data.__reduce_ex__(2)[:2]
@@ -125,7 +130,7 @@ class _Pickler:
         self.data += pickle.TUPLE + pickle.BINPERSID
         for field in (offset, tuple(size), tuple(stride), *rest[: tensor.is_quantized], tensor.requires_grad):
             self.save(field)
-        self.call("collections.OrderedDict")
+        self.save(_NO_HOOKS)
         self.data += pickle.TUPLE + pickle.REDUCE
 
     def _object(self, value: Scripted | ScriptObject) -> None:
