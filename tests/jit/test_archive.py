@@ -147,7 +147,9 @@ EDITS = {
     "damaged.*__class__": lambda members: first_node(members)["args"].update(self={"ref": "@__class__"}),
     "os.getcwd is not implemented": lambda members: first_node(members).update(op="os.getcwd"),
     "cannot hold": lambda members: first_node(members).update(op="aten.from_file.default"),
-    "TorchScript archive is damaged.*no data.pkl": lambda members: members.update({"m/constants.pkl": members.pop("manifest.json")}),
+    "TorchScript archive is damaged.*no data.pkl": lambda members: members.update(
+        {"m/constants.pkl": members.pop("manifest.json")}
+    ),
 }
 
 

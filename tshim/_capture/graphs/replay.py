@@ -96,8 +96,8 @@ def function_for(op: str) -> Callable[..., Any]:
 def entry_for(op: str) -> Entry:
     """The operator that has this name."""
     namespace, base = op.partition(".")[0], op.partition(".")[2].partition(".")[0]
-    for entry in table.BY_BASE.get(base) or PRIVATE.get(base) or [extension(namespace, base)]:
-        if entry is not None and operator_name(entry) == op:
+    for entry in table.BY_BASE.get(base) or PRIVATE.get(base) or filter(None, [extension(namespace, base)]):
+        if operator_name(entry) == op:
             return entry
     raise NotImplementedError(f"the operator {op} is not implemented in this release of tshim")
 
