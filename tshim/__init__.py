@@ -149,7 +149,7 @@ legacy_contiguous_format = contiguous_format
 
 # A function that is written in Python stands instead of the generated one of its name.
 globals().update(_operators.operators("torch") | globals())
-_overrides.publish(globals(), ["as_tensor", "asarray", "tensor"])
+_overrides.publish(globals(), ["as_tensor", "asarray", "tensor"], by_subclasses=False)
 _tensor_subclasses.publish_methods()
 vars(_tensor)["_rebuild_from_type_v2"] = _rebuild_from_type_v2  # where PyTorch's plain pickles look for it
 globals().update(_dtypes.BY_NAME, **_dtypes.ALIASES)

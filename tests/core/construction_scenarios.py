@@ -220,3 +220,19 @@ def parameter_of_a_subclass_that_detach_loses(torch):
 
     sources = torch.ones(2).as_subclass(Plain), torch.nn.Parameter(torch.ones(2))
     return [outcome(lambda source=source: type(torch.nn.Parameter(source)).__name__) for source in sources]
+
+
+@scenario
+def helpers_keep_a_subclass_and_constructors_drop_it(torch):
+    own = type("Own", (torch.Tensor,), {})
+    x, rnn = torch.ones(1, 1, 2).as_subclass(own), torch.nn.utils.rnn
+    kept = [
+        torch.utils.data.default_collate([x, x]),
+        *next(iter(torch.utils.data.DataLoader(torch.utils.data.TensorDataset(x)))),
+        *rnn.pad_packed_sequence(rnn.pack_padded_sequence(x, [1])),
+        torch.nn.grad.conv1d_input(x.shape, x, x[..., :1]),
+        torch._utils._flatten_dense_tensors([x, x]),
+        torch.as_tensor(x),
+    ]
+    made = [torch.tensor(x), torch.as_tensor(x, dtype=torch.int32), torch.asarray(x, copy=True)]
+    return [type(each).__name__ for each in (*kept, *made, torch.autograd.Variable(x), torch.from_dlpack(x))]

@@ -7,9 +7,11 @@ from tshim._core.device import device as Device
 from tshim._core.packages import upward
 from tshim._core.state import state
 from tshim._core.tensor import Tensor
+from tshim._dispatch.overrides import overridable
 from tshim._registry import aten
 
 
+@overridable
 def _flatten_dense_tensors(tensors: Sequence[Tensor]) -> Tensor:
     """The elements of all the tensors, in one vector."""
     return aten.flatten_dense_tensors(list(tensors))

@@ -115,8 +115,11 @@ def hand_over(func: Any, found: Sequence[Any], args: Sequence[Any], kwargs: dict
     raise TypeError(f"no implementation found for '{name}' on types that implement __torch_function__: {list(types)}")
 
 
-def overridable(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A function written in Python, as a public one that can be taken over."""
+def overridable(function: Callable[..., Any], by_subclasses: bool = True) -> Callable[..., Any]:
+    """A function written in Python, as a public one that can be taken over.
+
+    Without `by_subclasses`, as for a constructor, a tensor of a subclass is mere data.
+    """
     if getattr(function, "is_overridable", False):
         return function
 
@@ -128,17 +131,21 @@ def overridable(function: Callable[..., Any]) -> Callable[..., Any]:
                     break
             else:
                 return function(*args)
+        found = None if by_subclasses else takers(args, kwargs)
+        if found and all(isinstance(each, Tensor) for each in found):
+            with switched_off():
+                return offer(call, function, args, kwargs)
         return offer(call, function, args, kwargs)
 
     call.is_overridable = True  # type: ignore[attr-defined]
     return call
 
 
-def publish(namespace: dict[str, Any], names: Iterable[str]) -> None:
+def publish(namespace: dict[str, Any], names: Iterable[str], by_subclasses: bool = True) -> None:
     """Make the functions of these names overridable."""
     for name in names:
         if type(namespace[name]) is type(publish):
-            inner, namespace[name] = namespace[name], overridable(namespace[name])
+            inner, namespace[name] = namespace[name], overridable(namespace[name], by_subclasses)
             if namespace[name] is not inner:
                 namespace[name].__module__ = namespace["__name__"]  # where pickle looks for it
 

@@ -84,7 +84,8 @@ def from_dlpack(ext_tensor: Any, *, device: Any = None, copy: bool | None = None
     """A tensor on the memory of any object with `__dlpack__`, or of a capsule."""
     source = ext_tensor if hasattr(ext_tensor, "__dlpack__") else dlpack.Capsule(ext_tensor)
     if isinstance(source, Tensor):
-        shared = source.detach()
+        with overrides.switched_off():
+            shared = source.detach()
     elif isinstance(source, jax.Array):
         shared = from_jax(source)
     elif (found := source.__dlpack_device__())[0] in (dlpack.CPU, dlpack.CUDA_HOST):

@@ -5,6 +5,7 @@ from typing import Any
 
 from tshim._core.mistakes import warn
 from tshim._core.tensor import Tensor
+from tshim._dispatch.overrides import switched_off
 from tshim._tape import engine
 
 
@@ -26,4 +27,5 @@ class Variable(metaclass=_VariableMeta):
             warn("volatile has no effect, so this is recorded like any tensor. Use `with torch.no_grad():`.")
         if data is not None and not isinstance(data, Tensor):
             raise TypeError(f"Variable data has to be a tensor, but got {type(data).__name__}")
-        return (Tensor() if data is None else data).detach().requires_grad_(requires_grad)
+        with switched_off():
+            return (Tensor() if data is None else data).detach().requires_grad_(requires_grad)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from tshim._core.tensor import Tensor
-from tshim._registry import aten
+from tshim.ops import aten
 
 __all__ = ["conv1d_input", "conv1d_weight", "conv2d_input", "conv2d_weight", "conv3d_input", "conv3d_weight"]
 

@@ -113,7 +113,7 @@ def pack_padded_sequence(
         lengths, order = lengths.sort(descending=True)
         order = order.to(input.device)
         input = input.index_select(0 if batch_first else 1, order)
-    data, batch_sizes = aten._pack_padded_sequence(input, lengths, batch_first)
+    data, batch_sizes = tshim._pack_padded_sequence(input, lengths, batch_first)
     return PackedSequence(data, batch_sizes, order)
 
 
@@ -125,7 +125,7 @@ def pad_packed_sequence(
     steps = longest if total_length is None else total_length
     if steps < longest:
         raise ValueError(f"Expected total_length to be at least the longest length, {longest}, got {steps}")
-    padded, lengths = aten._pad_packed_sequence(sequence.data, sequence.batch_sizes, batch_first, padding_value, steps)
+    padded, lengths = tshim._pad_packed_sequence(sequence.data, sequence.batch_sizes, batch_first, padding_value, steps)
     if order is None:
         return padded, lengths
     return padded.index_select(0 if batch_first else 1, order), lengths[order.cpu()]

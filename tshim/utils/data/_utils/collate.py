@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+import tshim
 from tshim._core import dtypes
 from tshim._core.device import CPU
 from tshim._core.spec import spec_of
 from tshim._core.state import state
 from tshim._core.tensor import Tensor, wrap
-from tshim._registry import aten
 from tshim._tensor.construction import as_tensor, tensor
 
 # Finds the NumPy dtypes of strings and objects, which no tensor has, in `dtype.str`.
@@ -94,7 +94,7 @@ def collate_tensor_fn(batch: Any, *, collate_fn_map: CollateMap | None = None) -
         for position, each in enumerate(batch):
             values[position] = each._host()
         return wrap(values, spec_of(spec.dtype, CPU, values.shape))
-    return aten.stack(list(batch), 0)
+    return tshim.stack(list(batch), 0)
 
 
 def collate_numpy_array_fn(batch: Any, *, collate_fn_map: CollateMap | None = None) -> Any:
