@@ -1,6 +1,7 @@
 """A package of the census at its main job, in each scenario. `make test-census` replays them all."""
 
 import os
+import re
 
 import numpy as np
 
@@ -107,6 +108,50 @@ def opacus_trains_privately(torch, folder):
     return results
 
 
+@SCENARIOS.add
+def tabnet_classifies_rows(torch, folder):
+    from pytorch_tabnet.tab_model import TabNetClassifier
+
+    x, y = np.random.randn(8, 4).astype(np.float32), np.arange(8) % 2
+    model = TabNetClassifier(n_steps=1, n_shared=1, n_independent=1, optimizer_fn=torch.optim.SGD, verbose=0)
+    model.fit(x, y, max_epochs=2, batch_size=8, virtual_batch_size=8)
+    return [single(torch, each) for each in (model.history["loss"], model.predict_proba(x), model.feature_importances_)]
+
+
+@SCENARIOS.add
+def torchdata_resumes_a_loader(torch, folder):
+    from torchdata.stateful_dataloader import StatefulDataLoader
+
+    results = []
+    for workers in (0, 1):
+        first, second = (StatefulDataLoader(torch.arange(8), 2, shuffle=True, num_workers=workers) for _ in range(2))
+        batch = next(iter(first))
+        second.load_state_dict(first.state_dict())
+        results.append([batch, *second])
+    return results
+
+
+@SCENARIOS.add
+def schedulefree_optimizes(torch, folder):
+    from schedulefree import AdamWScheduleFree
+
+    model, x = perceptron(torch), torch.randn(6, 4)
+    optimizer = AdamWScheduleFree(model.parameters(), 0.05, warmup_steps=2, weight_decay=0.1)
+    optimizer.train()
+    losses = descend(optimizer, lambda: model(x).square().mean())
+    optimizer.eval()
+    return losses, model(x)
+
+
+@SCENARIOS.add
+def fairscale_checkpoints_activations(torch, folder):
+    from fairscale.nn import FlattenParamsWrapper, checkpoint_wrapper
+
+    layers = perceptron(torch).insert(1, torch.nn.BatchNorm1d(8)).insert(2, torch.nn.Dropout())
+    model, x = FlattenParamsWrapper(checkpoint_wrapper(layers)), torch.randn(6, 4)
+    return descend(sgd(torch, model), lambda: model(x).square().mean()), model.state_dict()
+
+
 # Looking into models, and making them smaller
 
 
@@ -120,6 +165,34 @@ def captum_attributes(torch, folder):
     results.append(attr.LayerConductance(model, model[0]).attribute(x, target=1))
     results.append(attr.NoiseTunnel(attr.Saliency(model)).attribute(x, target=1, nt_samples=3))
     return [*results, attr.ShapleyValueSampling(model).attribute(x, target=1, n_samples=2)]
+
+
+@SCENARIOS.add
+def grad_cam_draws_heat_maps(torch, folder):
+    from pytorch_grad_cam import GradCAM, GradCAMPlusPlus, GuidedBackpropReLUModel
+
+    model, x, maps = convolutional(torch), torch.randn(1, 3, 8, 8), []
+    for method in (GradCAM, GradCAMPlusPlus):
+        with method(model, [model[2]]) as cam:
+            maps.append(cam(x, None))
+    return [sample(single(torch, each)) for each in (*maps, GuidedBackpropReLUModel(model, "cpu")(x))]
+
+
+@SCENARIOS.add
+def torchviz_draws_the_graph(torch, folder):
+    from torchviz import make_dot
+
+    model = convolutional(torch)
+    graph = make_dot(model(torch.randn(1, 3, 8, 8)).sum(), dict(model.named_parameters()))
+    return re.findall(r'label="?([\w.]+)', graph.source), graph.source.count("->")
+
+
+@SCENARIOS.add
+def ptflops_counts_operations(torch, folder):
+    from ptflops import get_model_complexity_info
+
+    model, options = convolutional(torch), {"as_strings": False, "print_per_layer_stat": False}
+    return [get_model_complexity_info(model, (3, 8, 8), backend=way, **options) for way in ("pytorch", "aten")]
 
 
 @SCENARIOS.add
@@ -289,6 +362,34 @@ def whisper_decodes_speech(torch, folder):
     return sample(mel), [(each.language, each.tokens, single(torch, each.avg_logprob)) for each in results]
 
 
+@SCENARIOS.add
+def silero_vad_hears_voices(torch, folder):
+    from silero_vad import load_silero_vad
+
+    model, time = load_silero_vad(), torch.arange(1536) / 16000  # TorchScript with trained weights, in the package
+    voice = sum(torch.sin(900 * harmonic * time) / harmonic for harmonic in range(1, 6)) / 4
+    return [model(chunk, 16000) for chunk in (voice + torch.randn(1536) / 50).split(512)]
+
+
+@SCENARIOS.add
+def julius_resamples_and_filters(torch, folder):
+    import julius
+
+    x = torch.randn(2, 64)
+    filtered = julius.lowpass_filter(x, 0.2, fft=True), julius.split_bands(x, 100, 3)
+    return [sample(each) for each in (julius.resample_frac(x, 4, 3), *filtered)]
+
+
+@SCENARIOS.add
+def piq_scores_images(torch, folder):
+    import piq
+
+    x = torch.rand(1, 3, 16, 16, requires_grad=True)
+    y = (x.detach() + torch.randn_like(x) / 10).clamp(0, 1)
+    scores = [score(x, y) for score in (piq.psnr, piq.ssim, piq.gmsd, piq.haarpsi)]
+    return scores, sample(torch.autograd.grad(scores[1], x)[0])
+
+
 # Reinforcement learning
 
 
@@ -360,6 +461,27 @@ def botorch_proposes_a_point(torch, folder):
     point, value = optim.optimize_acqf(improvement, bounds, q=1, num_restarts=1, raw_samples=8)
     # L-BFGS-B stops at its own tolerance, which is far above float64's.
     return model.covar_module.lengthscale.float(), point.float(), value.float()
+
+
+@SCENARIOS.add
+def pomegranate_fits_mixtures_and_chains(torch, folder):
+    from pomegranate import distributions, gmm, hmm
+
+    x = torch.randn(16, 2) + torch.arange(16)[:, None] // 8 * 3
+    mixture = gmm.GeneralMixtureModel([distributions.Normal() for _ in range(2)], max_iter=2, random_state=0).fit(x)
+    chain = hmm.DenseHMM(list(mixture.distributions), max_iter=2)
+    return mixture.predict_proba(x), chain.fit(x.view(4, 4, 2)).predict(x.view(4, 4, 2)), chain.edges.exp()
+
+
+@SCENARIOS.add
+def tensorly_decomposes(torch, folder):
+    import tensorly
+    from tensorly import decomposition
+
+    with tensorly.backend_context("pytorch"):
+        x = torch.randn(4, 4, 4)
+        cp, tucker = decomposition.parafac(x, 2, n_iter_max=3), decomposition.tucker(x, [2, 2, 2], n_iter_max=3)
+        return cp.factors, tucker.core, sample(tensorly.tucker_to_tensor(tucker))
 
 
 @SCENARIOS.add
