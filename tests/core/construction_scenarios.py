@@ -236,3 +236,24 @@ def helpers_keep_a_subclass_and_constructors_drop_it(torch):
     ]
     made = [torch.tensor(x), torch.as_tensor(x, dtype=torch.int32), torch.asarray(x, copy=True)]
     return [type(each).__name__ for each in (*kept, *made, torch.autograd.Variable(x), torch.from_dlpack(x))]
+
+
+@scenario
+def python_functions_hand_over_calls_in_one_form(torch):
+    class Listener:
+        @classmethod
+        def __torch_function__(cls, func, types, args=(), kwargs=None):
+            return func.__name__, len(args), [(key, value is x or value) for key, value in (kwargs or {}).items()]
+
+    x, functional = Listener(), torch.nn.functional
+    return [
+        functional.dropout(x, 0.25),
+        functional.layer_norm(input=x, normalized_shape=[2]),
+        functional.embedding(torch.ones(1), x, 0),
+        functional.linear(x, x, None),
+        torch.tensordot(x, x, 1),
+        torch.einsum("i,i", (x, x)),
+        torch.einsum(torch.ones(1), [0], x, [0]),
+        torch.Tensor.norm(x, 1),
+        torch.nn.init.normal_(x, 2.0),
+    ]

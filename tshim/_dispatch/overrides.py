@@ -12,6 +12,7 @@ from tshim._core.device import device
 from tshim._core.stack import Call, Interpreter, Rest, is_watched, with_brought
 from tshim._core.state import ANY_STACK, state
 from tshim._core.tensor import Tensor
+from tshim._dispatch.call_forms import FORMS
 from tshim._registry.leaves import PLAIN_TENSORS
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -25,7 +26,10 @@ class _Overrides(Interpreter[tuple[Any, ...]]):
 
     def interpret(self, call: Call, rest: Rest) -> Any:
         found = takers(call.args, call.kwargs)
-        return rest(call) if found is None else hand_over(call.target, found, call.args, call.kwargs)
+        if found is None:
+            return rest(call)
+        form = FORMS.get(call.target)
+        return hand_over(call.target, found, *(form(call.args, call.kwargs) if form else (call.args, call.kwargs)))
 
 
 OVERRIDES = _Overrides()

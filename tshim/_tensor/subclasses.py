@@ -12,7 +12,7 @@ from tshim._core.sizes import check_sizes
 from tshim._core.spec import spec_of
 from tshim._core.stack import unwatched
 from tshim._core.tensor import Tensor, alias, extends_tensor, wrap
-from tshim._dispatch import overrides
+from tshim._dispatch import call_forms, overrides
 from tshim._tensor import gradients
 
 # The runtime calls the plain geometry queries all the time, so they are never taken over.
@@ -80,3 +80,5 @@ def publish_methods() -> None:
             type(member) is types.FunctionType and member.__module__ != Tensor.__module__ and name not in _ALWAYS_PLAIN
         ):
             setattr(Tensor, name, overrides.overridable(member))
+    in_python = "backward lu module_load norm stft unique unique_consecutive"
+    call_forms.hand_over_by_keyword(getattr(Tensor, name) for name in in_python.split())

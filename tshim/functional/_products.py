@@ -1,6 +1,7 @@
 """The Python forms of `einsum`, `tensordot` and `chain_matmul`."""
 
 import string
+from collections.abc import Sequence
 from typing import Any
 
 from tshim._core.tensor import Tensor
@@ -14,6 +15,19 @@ def _term(sublist: Any) -> str:
         if label is not Ellipsis and not 0 <= label < len(_LETTERS):
             raise ValueError(f"einsum(): the subscript {label} is not within the valid range [0, {len(_LETTERS)})")
     return "".join("..." if label is Ellipsis else _LETTERS[label] for label in sublist)
+
+
+def equation_and_operands(args: Sequence[Any]) -> Sequence[Any]:
+    """Any form of `einsum`'s arguments, as the equation followed by each operand."""
+    if len(args) < 2:
+        raise ValueError("einsum(): give an equation and its operands, or each operand followed by its subscripts")
+    equation, *operands = args
+    if isinstance(equation, Tensor):
+        equation = ",".join(map(_term, args[1::2])) + (f"->{_term(args[-1])}" if len(args) % 2 else "")
+        operands = list(args[:-1:2])
+    elif len(operands) == 1 and isinstance(operands[0], (list, tuple)):
+        operands = list(operands[0])
+    return [equation, *operands]
 
 
 def einsum(*args: Any) -> Tensor:
@@ -41,14 +55,7 @@ def einsum(*args: Any) -> Tensor:
         >>> torch.einsum("ii", x)
         tensor(5.)
     """
-    if len(args) < 2:
-        raise ValueError("einsum(): give an equation and its operands, or each operand followed by its subscripts")
-    equation, *operands = args
-    if isinstance(equation, Tensor):
-        equation = ",".join(map(_term, args[1::2])) + (f"->{_term(args[-1])}" if len(args) % 2 else "")
-        operands = list(args[:-1:2])
-    elif len(operands) == 1 and isinstance(operands[0], (list, tuple)):
-        operands = list(operands[0])
+    equation, *operands = equation_and_operands(args)
     return aten.einsum(equation, operands)
 
 

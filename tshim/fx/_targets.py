@@ -1,4 +1,4 @@
-"""What PyTorch calls the functions that nodes target, and how they report a call to `__torch_function__`."""
+"""What PyTorch calls the functions that nodes target."""
 
 import functools
 import inspect
@@ -92,17 +92,8 @@ def qualified_name(target: Callable[..., Any]) -> str:
     return name if module in (None, "builtins") else f"{module}.{name}"
 
 
-def as_reported(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any, dict[str, Any]]:
-    """PyTorch's Python functions pass on what is required by position, and everything else by keyword."""
-    if not _paths().get(id(function), "").startswith(("torch.nn.functional.", "torch.functional.")):
-        return function, args, kwargs
-    signature = inspect.signature(function)
-    if any(each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD) for each in signature.parameters.values()):
-        return function, args, kwargs
-    bound = signature.bind(*args, **kwargs)
-    bound.apply_defaults()
-    named = dict(bound.arguments)
-    required = [name for name, each in signature.parameters.items() if each.default is each.empty]
-    if named.get("return_indices") is True:
-        function = getattr(functional, f"{short_name(function)}_with_indices", function)
-    return function, tuple(named.pop(name) for name in required), named
+def as_reported(function: Any, kwargs: dict[str, Any]) -> Any:
+    """A pooling that returns indices is another function in PyTorch."""
+    if kwargs.get("return_indices") is True:
+        return getattr(functional, f"{short_name(function)}_with_indices", function)
+    return function

@@ -209,7 +209,7 @@ class Proxy:
             return tracer.create_proxy("call_method", _AS_METHODS[orig_method], (*args, *kwargs.values()), {})
         if (name := _targets.method_name(orig_method)) is not None:
             return tracer.create_proxy("call_method", name, args, kwargs)
-        return tracer.create_proxy("call_function", *_targets.as_reported(orig_method, args, kwargs))
+        return tracer.create_proxy("call_function", _targets.as_reported(orig_method, kwargs), args, kwargs)
 
 
 class Attribute(Proxy):

@@ -7,6 +7,8 @@ from typing import Any
 
 import tshim
 from tshim import Tensor
+from tshim._dispatch.call_forms import hand_over_by_keyword
+from tshim._dispatch.overrides import publish
 
 _GAINS = {"linear": 1, "sigmoid": 1, "tanh": 5 / 3, "relu": math.sqrt(2), "selu": 3 / 4}
 _GAINS |= {f"{kind}{dims}d": 1 for kind in ("conv", "conv_transpose") for dims in (1, 2, 3)}
@@ -262,6 +264,9 @@ def _deprecated(current: Any) -> Callable[..., Tensor]:
     alias.__name__ = alias.__qualname__ = name
     return alias
 
+
+publish(globals(), ["uniform_", "normal_", "constant_", "kaiming_uniform_"])
+hand_over_by_keyword([uniform_, normal_, constant_, kaiming_uniform_], positional=0)
 
 uniform, normal, constant = map(_deprecated, (uniform_, normal_, constant_))
 eye, dirac, orthogonal, sparse = map(_deprecated, (eye_, dirac_, orthogonal_, sparse_))

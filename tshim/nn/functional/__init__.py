@@ -29,6 +29,7 @@ from tshim import (
     threshold_,
 )
 from tshim._core.tensor import Tensor as Tensor
+from tshim._dispatch.call_forms import hand_over_by_keyword
 from tshim._dispatch.overrides import publish
 from tshim.nn import grad
 from tshim.nn.functional._activations import (
@@ -296,3 +297,4 @@ __all__ = [
     "upsample_nearest",
 ]
 publish(globals(), __all__)
+hand_over_by_keyword(globals()[name] for name in __all__ if name != "rrelu_")
