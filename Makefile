@@ -5,7 +5,7 @@ LIBRARIES ?= .venv-libraries
 CENSUS ?= .venv-census
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-accelerators replay-cuda replay-tpu test-libraries test-foreign census lint reference record-libraries bench
+.PHONY: demo test test-accelerators replay-cuda replay-tpu test-libraries test-foreign census test-census record-census lint reference record-libraries bench
 
 demo: $(VENV)/ready
 	$(BIN)/python -m tshim examples/gpt.py
@@ -34,6 +34,7 @@ SCENARIOS ?= transformers_ or peft_lora or accelerate_ or lightning_validates or
 test-libraries: $(LIBRARIES)/ready
 	$(LIBRARIES)/bin/python -m conformance.models $(MODELS)
 	$(LIBRARIES)/bin/python -m pytest tests/libraries/test_third_party.py -k '$(SCENARIOS)'
+	$(LIBRARIES)/bin/python -m pytest tests/libraries/test_main_jobs.py -k 'captum or e3nn or ignite or opacus'
 	$(LIBRARIES)/bin/python -m pytest tests/distributed/test_libraries.py tests/libraries/test_tensorboard.py
 	$(LIBRARIES)/bin/python -m pytest tests/onnx_export
 
@@ -45,6 +46,14 @@ test-foreign: $(VENV)/ready $(REFERENCE)/libraries
 # Imports the packages of tools/census.txt, and ranks what they use and tshim lacks. `PACKAGES='monai captum'` does a few.
 census: $(CENSUS)/ready $(REFERENCE)/ready
 	$(CENSUS)/bin/python tools/census.py --torch $(REFERENCE)/bin/python $(PACKAGES)
+
+# A small program for each of many census packages, against PyTorch's numbers. `JOBS='monai or captum'` runs a few.
+test-census: $(CENSUS)/ready
+	$(CENSUS)/bin/uv pip install --quiet --python $(CENSUS) pytest
+	$(CENSUS)/bin/python -m pytest tests/libraries/test_main_jobs.py -k '$(JOBS)'
+
+record-census: $(CENSUS)/reference/ready
+	$(CENSUS)/reference/bin/python tools/record_scenarios.py tests.libraries.main_jobs
 
 lint: $(VENV)/ready
 	$(BIN)/ruff check .
@@ -88,6 +97,14 @@ $(CENSUS)/ready: pyproject.toml tools/census.txt
 	$(CENSUS)/bin/uv pip install --quiet --python $(CENSUS) --excludes $(CENSUS)/excluded.txt \
 		--editable . --requirements tools/census.txt
 	$(CENSUS)/bin/tshim link
+	touch $@
+
+# PyTorch, in front of the census's packages.
+SITE = -c 'import site; print(site.getsitepackages()[0])'
+$(CENSUS)/reference/ready: $(CENSUS)/ready
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet torch==2.13.0 expecttest
+	$(CENSUS)/bin/python $(SITE) > "$$($(@D)/bin/python $(SITE))/census.pth"
 	touch $@
 
 $(REFERENCE)/ready:

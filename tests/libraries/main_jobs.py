@@ -283,7 +283,9 @@ def segmentation_models_trains_a_unet(torch, folder):
 
 @SCENARIOS.add
 def ultralytics_trains_and_detects(torch, folder):
-    os.environ.update(YOLO_OFFLINE="1", YOLO_CONFIG_DIR=str(folder))  # or its import looks up hosts, and writes settings
+    os.environ.update(
+        YOLO_OFFLINE="1", YOLO_CONFIG_DIR=str(folder)
+    )  # or its import looks up hosts, and writes settings
     from ultralytics.cfg import get_cfg
     from ultralytics.nn.tasks import DetectionModel
     from ultralytics.utils.nms import TorchNMS
@@ -418,9 +420,14 @@ def torchrl_collects_and_optimizes(torch, folder):
     (batch,) = collectors.Collector(env, actor, frames_per_batch=8, total_frames=8)
     with torch.no_grad():
         objectives.value.GAE(gamma=0.9, lmbda=0.9, value_network=critic)(batch)
-    buffer, ppo = data.ReplayBuffer(storage=data.LazyTensorStorage(8), batch_size=4), objectives.ClipPPOLoss(actor, critic)
+    buffer, ppo = (
+        data.ReplayBuffer(storage=data.LazyTensorStorage(8), batch_size=4),
+        objectives.ClipPPOLoss(actor, critic),
+    )
     buffer.extend(batch)
-    losses = descend(sgd(torch, ppo), lambda: sum(ppo(buffer.sample()).select("loss_objective", "loss_critic").values()))
+    losses = descend(
+        sgd(torch, ppo), lambda: sum(ppo(buffer.sample()).select("loss_objective", "loss_critic").values())
+    )
     return batch["action"], batch["advantage"], losses
 
 
