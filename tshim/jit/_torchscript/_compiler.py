@@ -96,7 +96,8 @@ class _Compiler:
 
     def block(self, nodes: list[ast.stmt], frees: bool = False, gives_last: bool = False) -> Expression:
         """With `frees`, a variable is dropped after its last use, or a flat trace would keep every activation."""
-        compiled, last_uses = [], {}
+        compiled: list[Statement] = []
+        last_uses: dict[int, int] = {}
         for position, node in enumerate(nodes):
             start = len(self.mentions)
             compiled.append(self.nested(self.statement, node))
@@ -137,8 +138,8 @@ class _Compiler:
                 return _loop(self.expression(node.test), self.block(node.body))
             case ast.With(items=[item]):
                 manager = self.expression(item.context_expr)
-                target = item.optional_vars and self.target(item.optional_vars)
-                return _with(manager, target, self.block(node.body))
+                bind = None if item.optional_vars is None else self.target(item.optional_vars)
+                return _with(manager, bind, self.block(node.body))
             case ast.FunctionDef(args=ast.arguments(args=[], kwonlyargs=[], vararg=None, kwarg=None)):
                 body, slot = self.body(node.body), self.slot(node.name)
                 return lambda frame: frame.__setitem__(slot, _semantics.Forked(body, list(frame)))

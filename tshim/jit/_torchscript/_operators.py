@@ -25,9 +25,9 @@ _UNIMPLEMENTED = frozenset(
     prim::TimePoint""".split()
 )
 _ATEN, _PRIM = _builtins.ATEN | _tensors.ATEN, _builtins.PRIM | _tensors.PRIM
-_ARITHMETIC = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "neg": operator.neg}
+_ARITHMETIC: dict[str, Callable[..., int]] = {name: getattr(operator, name) for name in ("add", "sub", "mul", "neg")}
 _ARITHMETIC |= {"floor_divide": operator.floordiv, "remainder": operator.mod, "rsub": lambda a, b: b - a}
-_ROUNDED = {"floor": operator.floordiv, "trunc": _builtins.truncated_quotient}
+_ROUNDED: dict[str, Callable[..., int]] = {"floor": operator.floordiv, "trunc": _builtins.truncated_quotient}
 
 
 def _plain(function: Callable[..., Any]) -> Operator:
