@@ -7,6 +7,7 @@ import collections
 import io
 import json
 import re
+import sys
 import zipfile
 from pathlib import Path
 
@@ -93,6 +94,17 @@ class Values(nn.Module):
         return kept * scale, x[:n].masked_fill(x[:n] < 0, float("-inf")), torch.arange(kept.shape[0]), first + last
 
 
+class Batched(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.bias = nn.Parameter(ramp(2))
+
+    def forward(self, x, y):
+        torch.ops.aten._print("called")
+        bias = self.bias * 2
+        return torch.vmap(torch.vmap(lambda a, b: a.sin() * b + bias, (None, 0)), (1, None), 1)(x, y)
+
+
 class Guarded(nn.Module):
     def forward(self, x, y):
         if x.shape[0] % 2 == 0 and max(x.shape[0], 3) > y.shape[0] // 2:
@@ -121,10 +133,11 @@ MODELS = {
         ({0: n}, None),
     ),
     "guarded": (Guarded, lambda: [((ramp(k), ramp(5)), {}) for k in (4, 8)], ({0: Dim.AUTO}, {0: Dim.AUTO})),
+    "batched": (Batched, lambda: [((ramp(2, 3), ramp(4, 2)), {})], None),
     "modes": (Modes, lambda: [((ramp(2, 4),), {})], None),
     "values": (Values, lambda: [((ramp(k, 3), torch.tensor(k - 1)), {}) for k in (3, 6)], ({0: n}, None)),
 }
-NAMES = [*MODELS, "stateful_core", "flow_core", "values_core"]
+NAMES = [*MODELS, "stateful_core", "batched_core", "flow_core", "values_core"]
 
 
 def plain(value):
@@ -160,5 +173,5 @@ def record(name):
 
 
 if __name__ == "__main__":
-    for name in NAMES:
+    for name in sys.argv[1:] or NAMES:
         record(name)

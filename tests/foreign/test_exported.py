@@ -73,7 +73,7 @@ def test_results_and_writes_are_pytorchs(models, name):
     assert_same(models["outcomes"](module, calls_of(models, name)), json.loads(extra["expected.json"]))
 
 
-@pytest.mark.parametrize("name", ["flow", "modes", "structured", "values"])
+@pytest.mark.parametrize("name", ["batched", "modes", "structured", "values"])
 def test_saved_again(models, name):
     module = tshim.export.load(saved_again(load(name, extra_files=(extra := {})))).module()
     assert_same(models["outcomes"](module, calls_of(models, name)), json.loads(extra["expected.json"]))

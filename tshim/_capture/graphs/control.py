@@ -1,4 +1,4 @@
-"""Branches and loops as single nodes. Each subgraph arrives as a function from tensors to a list of them."""
+"""Branches, loops and `vmap` as single nodes. Each subgraph arrives as a function from tensors to a list of them."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import Any
 
 from tshim import _higher_order_ops as flow
 from tshim._higher_order_ops.associative_scan import associative_scan
+from tshim.func import vmap
 
 Body = Callable[..., list[Any]]
 Values = Sequence[Any]
@@ -51,12 +52,17 @@ def _associative_scan(body: Body, sequences: Values, operands: Values) -> Any:
     return associative_scan(_closed(lambda call, a, b: call(*a, *b), body, operands), sequences, 0)
 
 
+def _vmap(body: Body, operands: Values, in_dims: Values, out_dims: Values, randomness: str) -> Any:
+    return vmap(lambda *samples: tuple(body(*samples)), tuple(in_dims), tuple(out_dims), randomness)(*operands)
+
+
 OPERATORS: dict[str, Callable[..., Any]] = {
     "cond": _cond,
     "while_loop": _while_loop,
     "scan": _scan,
     "map": _map,
     "associative_scan": _associative_scan,
+    "vmap": _vmap,
 }
 
 

@@ -18,6 +18,7 @@ Scope = dict[str, Any]
 _OPS, _HIGHER_ORDER = "torch.ops.", "torch.ops.higher_order."
 _QUERIES = {"aten.sym_size.int": "size", "aten.sym_stride.int": "stride"}
 _QUERIES |= {"aten.sym_numel.default": "numel", "aten.sym_storage_offset.default": "storage_offset"}
+_BATCHING = "torch._functorch.predispatch."
 # The position of the subgraph among the arguments of an operator that only calls it. Its operands follow.
 _WRAPPERS = {"wrap_with_set_grad_enabled": 1, "wrap_with_autocast": 4}
 
@@ -59,6 +60,23 @@ def argument(union: Any, scope: Scope) -> Any:
     return constant(tag, value)
 
 
+def _returning(nodes: list[Node], value: Any) -> list[Node]:
+    nodes.append(Node("", "return", {"value": value, "replaced": [], "replacements": []}))
+    tidy(nodes)
+    return nodes
+
+
+@dataclasses.dataclass
+class _Batching:
+    """The nodes from `start` on are inside a `vmap`. The file marks where each tensor enters and leaves it."""
+
+    start: int
+    randomness: str
+    # By a tensor's name on the far side: its value on the near side, and its batch dimension.
+    entering: dict[str, tuple[Any, int]] = dataclasses.field(default_factory=dict)
+    leaving: dict[str, tuple[Any, int]] = dataclasses.field(default_factory=dict)
+
+
 @dataclasses.dataclass
 class Builder:
     """Adds to `nodes`, in one grad and autocast mode."""
@@ -68,6 +86,7 @@ class Builder:
     # For each view, the value whose memory it shares. And the values whose memory is written.
     bases: dict[Ref, Ref] = dataclasses.field(default_factory=dict)
     written: set[Ref] = dataclasses.field(default_factory=set)
+    batchings: list[_Batching] = dataclasses.field(default_factory=list)
     no_grad: bool = False
     autocast: tuple[tuple[str, dtypes.dtype | None], ...] = ()
     depth: int = 0
@@ -84,9 +103,9 @@ class Builder:
         self.nodes.append(Node("", "guard", {"value": value, "equals": equals}, source=source))
 
     def finish(self, value: Any) -> list[Node]:
-        self.nodes.append(Node("", "return", {"value": value, "replaced": [], "replacements": []}))
-        tidy(self.nodes)
-        return self.nodes
+        if self.batchings:
+            raise ValueError("a vmap never ends")
+        return _returning(self.nodes, value)
 
     def body(self, graph: Any, operands: list[Any]) -> list[Any]:
         """Add all the nodes of one of the file's graphs. Gives its outputs."""
@@ -99,7 +118,15 @@ class Builder:
 
     def _node(self, node: Any, scope: Scope) -> None:
         target, inputs, outputs = typed(node["target"], str), typed(node["inputs"], list), typed(node["outputs"], list)
-        if target.startswith(_HIGHER_ORDER):
+        if target == f"{_HIGHER_ORDER}with_effects":  # its token keeps effects in order, as a list of nodes does anyway
+            target, inputs = typed(inputs[1]["arg"]["as_operator"], str), inputs[2:]
+            schema = replay.entry_for(target.removeprefix(_OPS)).schema
+            inputs = [each | {"name": each["name"] or schema.arguments[n].name} for n, each in enumerate(inputs)]
+            self._name(outputs.pop(0), None, scope)
+        if target.startswith(_BATCHING):
+            values = [argument(each["arg"], scope) for each in inputs]
+            result: Any = self._batching(target.removeprefix(_BATCHING), values)
+        elif target.startswith(_HIGHER_ORDER):
             result = self._higher_order(target.removeprefix(_HIGHER_ORDER), [each["arg"] for each in inputs], scope)
         elif target.startswith(_OPS):
             args = {typed(each["name"], str): argument(each["arg"], scope) for each in inputs}
@@ -155,6 +182,38 @@ class Builder:
             raise unsupported(f"the higher-order operator {name}")
         values = [self._subgraph(x["as_graph"]["graph"]) if "as_graph" in x else argument(x, scope) for x in inputs]
         return self.add(f"control.{name}", dict(zip(control.parameters(name), values, strict=True)))
+
+    def _batching(self, name: str, values: list[Any]) -> Ref | None:
+        match name, values:
+            case "_vmap_increment_nesting", [_, str(randomness)]:
+                self.batchings.append(_Batching(len(self.nodes), randomness))
+                check_depth(self.depth + len(self.batchings), "subgraphs")
+            case ("_add_batch_dim", [value, int(dim), _]) | ("_remove_batch_dim", [value, _, _, int(dim)]):
+                ref, region = Ref(f"%{next(self.numbering)}"), self.batchings[-1]
+                (region.entering if name == "_add_batch_dim" else region.leaving)[ref.name] = value, dim
+                return ref
+            case "_vmap_decrement_nesting", []:
+                self._end_batching(self.batchings.pop())
+            case other, _ if other != "lazy_load_decompositions":
+                raise unsupported(f"a call to {_BATCHING}{name}")
+        return None
+
+    def _end_batching(self, region: _Batching) -> None:
+        """Make the region's nodes the subgraph of one. What else they read becomes an operand with no batch."""
+        nodes = _returning(self.nodes[region.start :], [value for value, _ in region.leaving.values()])
+        del self.nodes[region.start :]
+        inside = {node.name for node in nodes} | region.entering.keys()
+        read = (ref for node in nodes for ref in refs_in(list(node.args.values())))
+        operands = region.entering | {ref.name: (ref, None) for ref in read if ref.name not in inside}
+        values = (
+            Subgraph(list(operands), nodes),
+            [value for value, _ in operands.values()],
+            [dim for _, dim in operands.values()],
+            [dim for _, dim in region.leaving.values()],
+            region.randomness,
+        )
+        results = self.add("control.vmap", dict(zip(control.parameters("vmap"), values, strict=True)))
+        self.nodes += [Node(name, "getitem", {"self": results, "index": n}) for n, name in enumerate(region.leaving)]
 
     def _in_mode(self, name: str, settings: list[Any]) -> Builder:
         inner = dataclasses.replace(self, depth=self.depth + 1)

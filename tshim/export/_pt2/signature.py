@@ -122,6 +122,8 @@ def translate(program: Any, tensors: dict[str, Ref]) -> tuple[Graph, set[Ref]]:
         name = name_of(placeholder)
         if kind in STATE:
             operands.append(tensors[spec[STATE[kind]]])
+        elif kind == "token":
+            operands.append(None)
         elif kind not in ("user_input", "constant_input"):
             raise unsupported(f"an input of the kind {kind!r}")
         else:
@@ -149,9 +151,12 @@ def translate(program: Any, tensors: dict[str, Ref]) -> tuple[Graph, set[Ref]]:
             target = tensors[spec[STATE[kind.removesuffix("_mutation")]]]
             writer = dataclasses.replace(builder, no_grad=kind == "parameter_mutation")
             writer.operator("aten.copy_.default", {"self": target, "src": value})
-        else:
+        elif kind != "token":
             raise unsupported(f"an output of the kind {kind!r}")
     nodes = builder.finish(_structure(call["out_spec"], results, namedtuples))
+    given = {*(each.name for each in inputs), *(node.name for node in nodes)}
+    if any(name not in given and name[0] != "@" for node in nodes for name in node.frees):
+        raise unsupported("a value that is computed inside vmap, and used outside without being returned")
     return Graph(arguments, positional, {}, inputs, nodes, next(iter(devices), CPU), ranges), builder.written
 
 
