@@ -102,7 +102,7 @@ class Batched(nn.Module):
     def forward(self, x, y):
         torch.ops.aten._print("called")
         bias = self.bias * 2
-        return torch.vmap(torch.vmap(lambda a, b: a.sin() * b + bias, (None, 0)), (1, None), 1)(x, y)
+        return torch.vmap(torch.vmap(lambda a, b: a.sin() * b + bias, (None, 0)), (0, None))(x, y)
 
 
 class Guarded(nn.Module):
@@ -133,7 +133,7 @@ MODELS = {
         ({0: n}, None),
     ),
     "guarded": (Guarded, lambda: [((ramp(k), ramp(5)), {}) for k in (4, 8)], ({0: Dim.AUTO}, {0: Dim.AUTO})),
-    "batched": (Batched, lambda: [((ramp(2, 3), ramp(4, 2)), {})], None),
+    "batched": (Batched, lambda: [((ramp(3, 2), ramp(4, 2)), {})], None),
     "modes": (Modes, lambda: [((ramp(2, 4),), {})], None),
     "values": (Values, lambda: [((ramp(k, 3), torch.tensor(k - 1)), {}) for k in (3, 6)], ({0: n}, None)),
 }
