@@ -61,7 +61,7 @@ class Translator(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         x, length = self.embed(tokens), tokens.size(1)
-        return self.core(x, x, tgt_mask=torch.full((length, length), -math.inf).triu(1))
+        return self.core(x, x, tgt_mask=torch.full((length, length), -math.inf).triu(1), tgt_is_causal=True)
 
 
 class TwoTowers(nn.Module):
@@ -131,6 +131,9 @@ class Vocoder(nn.Module):
 class Boxes(NamedTuple):
     corners: Tensor
     scores: Tensor
+
+
+torch.utils._pytree._register_namedtuple(Boxes, serialized_type_name="own.Boxes")
 
 
 class GridDetector(nn.Module):

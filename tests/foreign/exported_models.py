@@ -1,6 +1,7 @@
 """Small models for the .pt2 reader. Under real PyTorch, running this file rewrites their fixtures.
 
 Each fixture's extra file `expected.json` has PyTorch's results for the model's `calls`, made one after another.
+stateful_older.pt2 is from PyTorch 2.7, whose layout differs, and is never rewritten.
 """
 
 import collections

@@ -107,7 +107,9 @@ def test_the_programs_parts(models):
     tshim.testing.assert_close(exported.example_inputs[0][0], models["ramp"](3, 4))
     assert exported.graph_signature.user_inputs == ("x", "total")
     assert tshim.ops.aten.batch_norm.default in [node.target for node in exported.graph.nodes]
-    assert "while_loop" in [node.name for node in load("flow").graph.nodes]
+    flow = load("flow")
+    args = flow.example_inputs[0]
+    tshim.testing.assert_close(flow.graph_module(*flow.parameters(), *flow.buffers(), *args), flow.module()(*args))
     assert load("structured").example_inputs is None  # they hold a namedtuple, which weights_only does not allow
 
 

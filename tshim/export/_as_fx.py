@@ -8,7 +8,7 @@ from typing import Any
 import tshim
 from tshim import fx, ops
 from tshim._capture.graphs import replay
-from tshim._capture.graphs.graph import Graph, Node, Ref, map_leaves, refs_in
+from tshim._capture.graphs.graph import Graph, Node, Ref, Subgraph, map_leaves, refs_in
 from tshim._capture.graphs.program import RecordedModule
 from tshim._compat.symbolic import _assert
 from tshim._compat.torch_dispatch.calls import as_shown, complete
@@ -76,10 +76,15 @@ def convert(program: RecordedModule, recording: Graph) -> tuple[fx.GraphModule, 
         inputs.append(InputSpec(InputKind.USER_INPUT, TensorArgument(node.name), None))
         examples.append(tshim.empty(each.example, dtype=each.dtype, device="meta"))
 
+    def leaf(value: Any) -> Any:
+        if type(value) is Subgraph:
+            return replay.as_function(value, recording, recording.device)
+        return values[value.name] if type(value) is Ref else value
+
     # The facts that depend on the values in tensors. The others hold for all the inputs that the program allows.
     uncertain: set[str] = set()
     for step in recording.nodes:
-        args = {name: map_leaves(v, lambda x: values[x.name] if type(x) is Ref else x) for name, v in step.args.items()}
+        args = {name: map_leaves(value, leaf) for name, value in step.args.items()}
         reads_values = {"dynamic_output_shape", "data_dependent_output"} & set(getattr(_entry(step), "tags", ()))
         if reads_values or any(ref.name in uncertain for ref in refs_in(list(step.args.values()))):
             uncertain.add(step.name)

@@ -141,13 +141,9 @@ def run(
     `values` has the inputs and the module's tensors, and is used up. `place` stands for the graph's own device.
     """
 
-    def call(body: Subgraph, *operands: Any) -> Any:
-        given = dict(zip(body.inputs, operands, strict=True))
-        return run(dataclasses.replace(graph, nodes=body.nodes), given, place, perform)[0]
-
     def leaf(value: Any) -> Any:
         if type(value) is Subgraph:
-            return functools.partial(call, value)
+            return as_function(value, graph, place, perform)
         return values[value.name] if type(value) is Ref else place if value is graph.device else value
 
     nodes = iter(graph.nodes)
@@ -166,6 +162,14 @@ def run(
                 continue
             for name in node.frees:
                 values.pop(name, None)
+
+
+def as_function(
+    body: Subgraph, graph: Graph, place: device, perform: Callable[[Node, dict[str, Any]], Any] = step
+) -> control.Body:
+    """One of the graph's subgraphs, as a `control` node takes it."""
+    inner = dataclasses.replace(graph, nodes=body.nodes)
+    return lambda *operands: run(inner, dict(zip(body.inputs, operands, strict=True)), place, perform)[0]
 
 
 def _holds(value: Any, expected: Any) -> bool:

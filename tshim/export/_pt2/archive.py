@@ -45,7 +45,8 @@ def is_pytorchs(stream: IO[bytes]) -> bool:
     """Whether this is one of PyTorch's .pt2 files. One that has been cut short is known by its first member."""
     try:
         with zipfile.ZipFile(stream) as archive:
-            return any(re.fullmatch(r"[^/]*/archive_format", name) or name in _OLDER for name in archive.namelist())
+            names = archive.namelist()
+        return "manifest.json" not in names and any(x.endswith("/archive_format") or x in _OLDER for x in names)
     except (zipfile.BadZipFile, NotImplementedError, OSError, *_MALFORMED):
         stream.seek(0)
         return _FIRST_MEMBER.match(stream.read(512), 30) is not None
