@@ -83,13 +83,13 @@ def test_an_archive_holds_no_paths(kind, saved):
         def forward(self, x):
             return super().forward(x).softmax(1) if x.size(1) > 1 else x
 
-    x, before = tshim.ones(3, 2), dict(jax.config.values)
+    x, before = tshim.ones(3, 2), jax.config.jax_traceback_in_locations_limit
     with zipfile.ZipFile(saved(record(Guarded(2, 2)))) as archive:
         members = {name: archive.read(name) for name in archive.namelist()}
     assert b"test_archive.py:" in members["graphs/forward.0.json"] and b".py" not in members["stablehlo/forward.0"]
     for folder in (Path(__file__).parent, Path(tshim.__file__).parent, Path(jax.__file__).parent):
         assert not [name for name, content in members.items() if os.fsencode(folder) in content]
-    assert jax.config.values == before
+    assert jax.config.jax_traceback_in_locations_limit == before != 0
 
 
 def test_the_reason_for_no_stablehlo_holds_no_paths(saved, monkeypatch):

@@ -126,8 +126,9 @@ def step(node: Node, args: dict[str, Any]) -> Any:
     function = function_for(node.op)
     if not node.autocast and not (node.no_grad and state.grad_enabled):
         return function(**args)
+    setting = tuple((kind, dtype) for kind, dtype in node.autocast or state.autocast if dtype is not None)
     with (
-        autocast.AUTOCAST.using(tuple(pair for pair in node.autocast or state.autocast if pair[1] is not None)),
+        autocast.AUTOCAST.using(setting),
         no_grad() if node.no_grad else contextlib.nullcontext(),
     ):
         return function(**args)

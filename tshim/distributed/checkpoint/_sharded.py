@@ -136,7 +136,7 @@ def _is_complete(index: Metadata) -> bool:
     """A pickle can make an object and never give it its fields, put anything in a container, or repeat a long list."""
     if not _is_built(index, Metadata) or index.storage_data is None:
         return False
-    tensors = [each for each in index.state_dict_metadata.values() if type(each) is not BytesStorageMetadata]
+    tensors: list[Any] = [x for x in index.state_dict_metadata.values() if type(x) is not BytesStorageMetadata]
     return (
         all(type(name) is str and len(name) <= MAX_NAME for name in index.state_dict_metadata)
         and all(_is_built(each, _StorageInfo) for each in index.storage_data.values())
@@ -239,7 +239,7 @@ def _value(folder: Path, index: Metadata, name: str) -> Any:
         return tshim.empty(size, dtype=dtype, device="cpu")
     whole, filled = np.empty(size, dtype.numpy), np.zeros(size, bool)
     for offsets, block in blocks.items():
-        window = (*(slice(start, start + count) for start, count in zip(offsets, block.shape, strict=True)), ...)
+        window: Any = (*(slice(start, start + n) for start, n in zip(offsets, block.shape, strict=True)), ...)
         if whole[window].shape != tuple(block.shape) or filled[window].any():
             raise damaged(f"the chunks of {name} overlap, or lie outside it")
         whole[window], filled[window] = block._host(), True

@@ -16,10 +16,10 @@ from tshim.export._pt2.values import check_depth, typed, unsupported, variant
 MAX_EXPRESSION = 100_000
 _SOURCE = "the shapes that it was exported for"
 
-_SIGNS = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv"}
-_SIGNS |= {ast.Mod: "mod", ast.Pow: "pow", ast.LShift: "lshift", ast.RShift: "rshift", ast.BitAnd: "and"}
-_SIGNS |= {ast.BitOr: "or", ast.BitXor: "xor"}
-_OPERATIONS: dict[type, str] = {**_SIGNS, ast.USub: "neg", ast.UAdd: "pos", ast.Not: "not", ast.And: "and"}
+_OPERATIONS: dict[type, str] = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv"}
+_OPERATIONS |= {ast.Mod: "mod", ast.Pow: "pow", ast.LShift: "lshift", ast.RShift: "rshift", ast.BitAnd: "and"}
+_OPERATIONS |= {ast.BitOr: "or", ast.BitXor: "xor", ast.FloorDiv: "floordiv"}
+_OPERATIONS |= {ast.USub: "neg", ast.UAdd: "pos", ast.Not: "not", ast.And: "and"}
 _OPERATIONS |= {ast.Or: "or", ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"}
 _FUNCTIONS = {"Add": "add", "Mul": "mul", "Max": "max", "Min": "min", "Pow": "pow", "PowByNatural": "pow"}
 _FUNCTIONS |= {"FloorDiv": "floordiv", "CleanDiv": "floordiv", "Mod": "mod", "PythonMod": "mod", "Abs": "abs"}
