@@ -185,6 +185,7 @@ _LAZY = {
         uint6 uint7 bit bits8 bits16 bits1x8 bits2x4 bits4x2""",
     "signal": "windows",
     "classes": "ScriptObject",
+    "_tensor.storages": "StorageBase",
     "_C._torchscript": "DeviceObjType FloatType TensorType",
     "_kinds.quantized.recurrent": "quantized_gru quantized_lstm",
     "jit": "fork wait Future ScriptModule",

@@ -186,7 +186,7 @@ def _rebuild_parameter(data: Any, requires_grad: Any, backward_hooks: Any) -> Te
 
 
 def _rebuild_parameter_with_state(data: Any, requires_grad: Any, backward_hooks: Any, state: Any) -> Tensor:
-    return _set_obj_state(_rebuild_parameter(data, requires_grad, backward_hooks), state)
+    return restore_state(_rebuild_parameter(data, requires_grad, backward_hooks), state)
 
 
 def _rebuild_wrapper_subclass(
@@ -209,24 +209,26 @@ def _rebuild_from_type_v2(func: Callable[..., Tensor], new_type: type[Tensor], a
         return tensor  # PyTorch's NestedTensor, whose state repeats the arguments
     if new_type is not Tensor and type(tensor) is not new_type:
         tensor = Tensor._make_subclass(new_type, tensor, tensor.requires_grad)
-    return _set_obj_state(tensor, state)
+    return restore_state(tensor, state)
 
 
-def _set_obj_state(obj: Any, state: Any) -> Any:
+def restore_state(obj: Any, state: Any) -> Any:
     """Restore what `__getstate__` gave: a dict of attributes, or that and a dict of slots."""
     if getattr(type(obj), "__setstate__", Tensor.__setstate__) is not Tensor.__setstate__:
         obj.__setstate__(state)
     else:
-        _set_attributes(obj, state)
+        _set_obj_state(obj, state)
     return obj
 
 
-def _set_attributes(obj: Any, state: Any) -> None:
+def _set_obj_state(obj: Any, state: Any) -> Any:
+    """Set the attributes and slots. A subclass's own `__setstate__` may call this."""
     attributes, slots = state if isinstance(state, tuple) else (state, None)
     if attributes is not None:
         vars(obj).update(attributes)
     for name, value in () if slots is None else slots.items():
         setattr(obj, name, value)
+    return obj
 
 
 def _rebuild_storage(data: bytes | None, dtype: str, count: int, device: str, byteorder: str) -> UntypedStorage:
@@ -309,7 +311,7 @@ class _Pickling:
             case (requires_grad, _, _):
                 self.requires_grad = requires_grad
             case _:
-                _set_attributes(self, state)
+                _set_obj_state(self, state)
 
     def __deepcopy__(self: Any, memo: dict[int, Any]) -> Tensor:
         if not self.is_leaf:
@@ -326,5 +328,5 @@ class _Pickling:
         twin = memo[id(self)] = Tensor._make_subclass(type(self), values, self.requires_grad)
         twin.grad = copy.deepcopy(self.grad, memo)
         if state := _state_of(self):
-            _set_obj_state(twin, copy.deepcopy(state, memo))
+            restore_state(twin, copy.deepcopy(state, memo))
         return twin

@@ -5,12 +5,15 @@ from typing import Any
 
 from tshim._capture.tracing import control_flow
 from tshim._capture.tracing.trace import Trace
+from tshim._compat.placeholders import declare
 from tshim._core.state import state
 from tshim._core.tensor import Tensor
 from tshim._registry import aten
 from tshim.utils import _pytree as pytree
 
 __all__ = ["cond", "scan", "while_loop"]
+
+declare(__name__, "It needs Triton.", {"inline_asm_elementwise": "inline_asm_elementwise"})
 
 
 class _Shape:

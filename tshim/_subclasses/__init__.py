@@ -1,6 +1,8 @@
-"""Fake tensors are not implemented, so no tensor is one."""
+"""The tensor subclasses with which PyTorch traces. tshim has none of them."""
 
 from tshim._compat.placeholders import declare
+from tshim._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 
-_NAMES = "FakeTensor FakeTensorMode"
-declare(__name__, "Use the meta device.", {"": _NAMES, "fake_tensor": _NAMES, "functional_tensor": "FunctionalTensor"})
+__all__ = ["FakeTensor", "FakeTensorMode"]
+
+declare(__name__, "", {"functional_tensor": "FunctionalTensor"})

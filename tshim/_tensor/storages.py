@@ -281,6 +281,9 @@ class UntypedStorage(_StorageBase):
         return handle
 
 
+StorageBase = UntypedStorage
+
+
 class TypedStorage(_StorageBase):
     """A storage read as elements of one dtype."""
 

@@ -92,6 +92,8 @@ class RestrictedUnpickler(Machine):
                 return type(inner) is tuple
             known = cls is Tensor or cls is tshim.nn.Parameter or id(cls) in self._trusted
             builds = any(builder is each for each in _allowed.TENSOR_BUILDERS) or id(builder) in self._trusted
+            if builder is _utils._rebuild_wrapper_subclass:
+                builds = id(cls) in self._trusted and type(inner) is tuple and len(inner) > 0 and inner[0] is cls
             return (
                 known
                 and builds
@@ -148,7 +150,7 @@ class RestrictedUnpickler(Machine):
             )
         if not self._is_plain_state(cls, state):
             raise _refuse(f"the file gives a {cls.__qualname__} a state that no saved one has")
-        _utils._set_obj_state(obj, state)
+        _utils.restore_state(obj, state)
 
     def extend(self, obj: Any, kind: type, items: list[Any]) -> None:
         standard = type(obj) is kind or (kind is dict and type(obj) in (OrderedDict, Counter))

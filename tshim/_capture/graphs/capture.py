@@ -124,7 +124,12 @@ class Capture:
         def stand_in(path: str, value: Any) -> Any:
             if isinstance(value, Tensor):
                 inputs.append(Input(path, value.dtype, list(value.shape), [None] * value.ndim))
-                live[path] = recorder.name(value.detach().clone(), Ref(path))
+                # A parameter is passed as itself, since code such as Pyro's finds it again by identity.
+                is_known = id(value) in recorder.known or any(value is tensor for *_, tensor in places)
+                if value.requires_grad and value.is_leaf and not is_known:
+                    live[path] = recorder.borrow(value, Ref(path))
+                else:
+                    live[path] = recorder.name(value.detach().clone(), Ref(path))
             elif self.scripted and type(value) in (int, float):
                 inputs.append(Input(path, None, value))
                 live[path] = Number(recorder, Ref(path), value)
@@ -142,7 +147,7 @@ class Capture:
             }
             place = home(self.root, live.values())
             for path, _, _, tensor in places:
-                recorder.borrow(tensor, path)
+                recorder.borrow(tensor, Ref(f"@{path}"))
             args = [passed.pop(name) for name in positional[: len(example.args)]]
             with RECORDING.using(recorder):
                 if before is not None:

@@ -131,13 +131,14 @@ class Recorder:
             storage.buffer = _Recorded(storage.buffer, self)
         return tensor
 
-    def borrow(self, tensor: Tensor, path: str) -> None:
+    def borrow(self, tensor: Tensor, ref: Ref) -> Tensor:
         """Take in a tensor that outlives the call."""
         if id(tensor) not in self.known:
             with RECORDING.using(None):
                 self.kept.append(_Kept(tensor))
             self._borrowed.add(tensor._storage)
-            self.name(tensor, Ref(f"@{path}"))
+            self.name(tensor, ref)
+        return tensor
 
     def ref_of(self, tensor: Tensor) -> Ref:
         if id(tensor) not in self.known:
@@ -149,7 +150,7 @@ class Recorder:
             if is_literal:
                 self.name(tensor, self.add("aten.clone.default", {"self": Ref(f"@{path}")}))
             else:
-                self.borrow(tensor, path)
+                self.borrow(tensor, Ref(f"@{path}"))
         return self.known[id(tensor)][1]
 
     def argument(self, value: Any) -> Any:

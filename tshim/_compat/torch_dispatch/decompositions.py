@@ -6,10 +6,12 @@ from typing import Any
 
 from tshim import ops
 from tshim._compat.torch_dispatch import lowering
+from tshim._compat.torch_dispatch.common import dispatches
 from tshim._core import formats, sizes
 from tshim._core.device import resolve
 from tshim._core.stack import unwatched
 from tshim._core.tensor import Tensor
+from tshim._core.trees import map_tensors, tensors_in
 from tshim._dispatch import dispatch
 from tshim._registry import aten
 from tshim._registry.table import Entry
@@ -42,8 +44,17 @@ def run(entry: Entry, values: dict[str, Any]) -> Any:
         return NotImplemented
     if entry.base in _CHECKED:
         with unwatched():  # so that wrong shapes get the operator's own errors
-            dispatch.function_of(entry)(**lowering.on_meta(values))
+            dispatch.function_of(entry)(**_for_checking(values))
     return rule(*values.values())
+
+
+def _for_checking(values: Any) -> Any:
+    """The arguments on `meta`. A subclass may give a meaning to mixed dtypes, so beside one all are the same."""
+    blank = lowering.on_meta(values)
+    if not any(map(dispatches, tensors_in(values))):
+        return blank
+    with unwatched():
+        return map_tensors(blank, lambda tensor: tensor.float() if tensor.ndim else tensor)
 
 
 def rule(*names: str) -> Callable[[Any], Any]:
@@ -116,7 +127,7 @@ def matmul(a: Tensor, b: Tensor) -> Any:
         if b.ndim == 1:
             return (aten.dot if a.ndim == 1 else aten.mv)(a, b)
         return aten.mm(a, b) if a.ndim == 2 else aten.squeeze(aten.mm(aten.unsqueeze(a, 0), b), 0)
-    shape = _shape_after("matmul", a, lowering.on_meta(b))
+    shape = _shape_after("matmul", *_for_checking([a, b]))
     if b.ndim <= 2:
         return aten._unsafe_view(matmul(reshape(a, [math.prod(a.shape[:-1]), a.shape[-1]]), b), shape)
     a = aten.unsqueeze(a, 0) if a.ndim == 1 else a
