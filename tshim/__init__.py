@@ -136,6 +136,7 @@ _packages.upward.paths.update(
     rebuild_quantized="tshim._kinds.quantized.conversion:rebuild",  # `_utils._rebuild_qtensor`
     # Operators that load when a call first needs them.
     collective_operators="tshim.distributed._operators",
+    decomposed_operators="tshim.ao.quantization.fx._decomposed",
     profiler_operators="tshim.compiler._profiler_operators",
     extension_operators="tshim._ops.extensions",
     rare_operators="tshim._ops.rare",

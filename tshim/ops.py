@@ -191,4 +191,6 @@ def __getattr__(name: str) -> Any:
         _upward.resolve("profiler_operators")
     elif name in ("c10d", "c10d_functional", "_c10d_functional"):
         _upward.resolve("collective_operators")
+    elif name == "quantized_decomposed":
+        _upward.resolve("decomposed_operators")
     return namespace

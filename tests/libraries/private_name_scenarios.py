@@ -4,6 +4,7 @@ import collections
 import copy
 import gc
 import importlib
+import io
 
 from tests.recordings import outcome
 
@@ -160,10 +161,52 @@ def small_helpers(torch):
     )
 
 
+def decomposed_quantization(torch):
+    part(torch, "ao.quantization.fx._decomposed")
+    operators, x, limits = torch.ops.quantized_decomposed, torch.arange(8.0).view(2, 4).sin(), (-128, 127, torch.int8)
+    scales, zeros = operators.choose_qparams_per_token_asymmetric(x, torch.int8)
+    by_row = operators.quantize_per_token(x, scales, zeros, *limits)
+    grouped = torch.tensor([[0.1, 0.2], [0.3, 0.01]]), torch.tensor([[1, 0], [-2, 3]]), *limits, 2
+    by_group = operators.quantize_per_channel_group(x, *grouped)
+    return (
+        (scales.float(), zeros, by_row, operators.dequantize_per_token(by_row, scales, zeros, *limits, torch.float32)),
+        (by_group, operators.dequantize_per_channel_group(by_group, *grouped, torch.float32)),
+        outcome(operators.quantize_per_token, x, scales[0], zeros, *limits),
+    )
+
+
+def what_subclasses_rely_on(torch):
+    class Boxed(torch.Tensor):
+        def __new__(cls, inner):
+            return torch.Tensor._make_wrapper_subclass(cls, inner.shape, dtype=inner.dtype)
+
+        def __init__(self, inner):
+            self.inner = inner
+
+        def __setstate__(self, state):
+            torch._utils._set_obj_state(self, state)
+
+        @classmethod
+        def __torch_dispatch__(cls, func, types, args=(), kwargs=None):
+            return func(*(each.inner.float() if isinstance(each, cls) else each for each in args), **kwargs or {})
+
+    Boxed.__qualname__, globals()["Boxed"] = "Boxed", Boxed
+    boxed, file, weight = Boxed(torch.eye(2, dtype=torch.int64)), io.BytesIO(), torch.ones(2, requires_grad=True)
+    torch.save(boxed, file)
+    with torch.serialization.safe_globals([Boxed]):
+        loaded = torch.load(io.BytesIO(file.getvalue()))
+    traced = torch.jit.trace(lambda x: weight * (2 if x is weight else 3), weight, check_trace=False)
+    return (
+        (boxed @ torch.ones(2, 2), loaded.inner, outcome(torch.load, io.BytesIO(file.getvalue()))),
+        traced(torch.arange(2.0)),
+    )
+
+
 SCENARIOS = {
     function.__name__: function
     for function in (
         *(queries_about_transforms, replacing_a_step_of_vmap, functional_modules, parts_of_a_repr, weak_keys),
         *(measurements, gathering_and_device_states, ranges_as_operators, block_masks, small_helpers),
+        *(decomposed_quantization, what_subclasses_rely_on),
     )
 }

@@ -25,6 +25,9 @@ def test_link_gives_a_plain_interpreter_tshim_and_unlink_leaves_nothing(site, py
     code = "from torch.nn.modules import Linear; import torch, tshim; print(torch is tshim, Linear is tshim.nn.Linear)"
     run = python("-c", f"import sys; sys.path.append('site'); {code}")
     assert run.stdout == "True True\n", run.stderr
+    code = "from functorch.dim import Dim; import functorch, torch; print(functorch.vmap is torch.vmap)"
+    run = python("-c", f"import sys; sys.path.append('site'); {code}")
+    assert run.stdout == "True\n", run.stderr
     assert command.main(["unlink"]) == 0 and list(site.iterdir()) == []
 
 

@@ -64,3 +64,16 @@ def test_the_reports_name_what_tshim_runs_on():
     assert "USE_MKL=OFF" in tshim.__config__.show() and "at::get_num_threads()" in tshim.__config__.parallel_info()
     report = collect_env.get_pretty_env_info()
     assert f"PyTorch version: {tshim.__version__}" in report and "[pip3] jax==" in report
+
+
+def test_samples_that_a_library_keeps_are_freed_once_their_source_changes():
+    functorch, weights, kept = tshim._C._functorch, tshim.ones(2, 2), []
+
+    def caching(x):
+        kept.append(functorch._add_batch_dim(weights, 0, tshim._core.state.state.levels[-1].start))
+        return kept[-1] @ x
+
+    for expected in 2, 4:
+        assert tshim.vmap(caching)(tshim.ones(2, 2)).tolist() == [expected] * 2
+        weights.add_(1)
+    assert [functorch.levels_of(each) != () for each in kept] == [False, True]

@@ -151,8 +151,12 @@ class Overloads:
 
     def match(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Entry, dict[str, Any]] | None:
         """The one overload that a call means, and its arguments by name but for defaults. None if it is redirected."""
-        if self._lookup(args, kwargs)[0].redirect is not None and kwargs.get("out") is None:
-            return None
+        try:
+            if self._lookup(args, kwargs)[0].redirect is not None and kwargs.get("out") is None:
+                return None
+        except RuntimeError:  # a subclass's `__torch_dispatch__` may take operands that the kernel refuses
+            if not overrides.brought_by_classes((*args, *kwargs.values())):
+                raise
         entries, kwargs = list(self.entries), dict(kwargs)
         if not self.exact:
             out = kwargs.pop("out", None) if any(entry.is_out for entry in entries) else None

@@ -24,6 +24,7 @@ import tshim as _tshim
 del _sys.modules[__name__]
 _tshim.install()
 """
+_FUNCTORCH = f"{_SOURCE}__import__(__name__)\n"
 
 
 class Refusal(Exception):
@@ -81,6 +82,8 @@ def link(site: Path) -> None:
     files = {"torch/__init__.py": _SOURCE, "torch/py.typed": _MARK, **views}
     files |= {f"{info}/{name}": text for name, text in distribution.FILES.items()}
     _remove_files(site)
+    if not (site / "functorch.py").exists():
+        files["functorch.py"] = _FUNCTORCH
     files[f"{info}/RECORD"] = "".join(f"{name},,\n" for name in [*files, f"{info}/RECORD"])
     for name, text in files.items():
         (site / name).parent.mkdir(parents=True, exist_ok=True)
@@ -101,6 +104,11 @@ def _remove_files(site: Path) -> None:
         shutil.rmtree(folder)
     if (site / _FOR_CHECKERS).is_symlink():
         (site / _FOR_CHECKERS).unlink()
+    if _is_marked(site / "functorch.py"):
+        for path in site / "functorch.py", *site.glob("__pycache__/functorch.*.pyc"):
+            path.unlink()
+        with contextlib.suppress(OSError):  # other modules have their files there
+            (site / "__pycache__").rmdir()
     if is_link(site / "torch"):
         for inside, _, names in os.walk(site / "torch", topdown=False):
             folder = Path(inside)

@@ -5,6 +5,7 @@
 
 from tshim._compat.placeholders import declare
 from tshim._core.packages import on_first_use
+from tshim.ao.quantization import fx as fx
 from tshim.ao.quantization.fake_quantize import (
     FakeQuantize,
     FakeQuantizeBase,
