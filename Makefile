@@ -29,7 +29,8 @@ replay-cuda replay-tpu: replay-%: $(VENV)/ready
 MODELS ?= --slice
 SCENARIOS ?= transformers_ or peft_lora or accelerate_ or lightning_validates or torchmetrics_class or einops \
 	or safetensors or tensorboard or fill-mask or foreach_optimizer-sgdw or timm_averages or torchvision_transforms or save_image \
-	or torchvision_io or torchvision_rcnn-mask
+	or torchvision_io or torchvision_rcnn-mask \
+	or diffusers_schedulers or cross_encoder or geometric_layers or pyro_inference or kornia_aug or tensordict_ or torchao_
 
 test-libraries: $(LIBRARIES)/ready
 	$(LIBRARIES)/bin/python -m conformance.models $(MODELS)
@@ -67,7 +68,7 @@ reference: $(REFERENCE)/ready
 record-libraries: $(REFERENCE)/libraries
 	$(REFERENCE)/bin/python -m conformance.models record
 	$(REFERENCE)/bin/python tools/record_scenarios.py \
-		$(addprefix tests.libraries.,third_party tensorboard_events hugging_face vision training_tools)
+		$(addprefix tests.libraries.,third_party tensorboard_events hugging_face vision training_tools ecosystem)
 
 # This downloads models, and rewrites the tables and the chart of docs/performance.md.
 bench: $(LIBRARIES)/ready $(REFERENCE)/libraries

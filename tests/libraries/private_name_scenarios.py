@@ -148,6 +148,7 @@ def small_helpers(torch):
     bytes_ = torch.full((2, 2), 100, dtype=torch.int8)
     wide = part(torch, "_higher_order_ops.out_dtype").out_dtype(torch.ops.aten.mm.default, torch.int32, bytes_, bytes_)
     layer, pytree = torch.nn.Linear(1, 1), torch.utils._pytree
+    super(torch.nn.Module, layer).__setattr__("unlisted", torch.nn.ReLU())
     weight, swap = layer.weight, part(torch, "nn.utils._named_member_accessor").swap_tensor
     with part(torch, "utils._python_dispatch").BaseTorchDispatchMode():
         inside = torch._C._len_torch_dispatch_stack()
@@ -155,7 +156,7 @@ def small_helpers(torch):
         (formats, [common.make_contiguous_strides_for((2, 3, 4), flag) for flag in (True, False)], wide),
         (swap(layer, "weight", x) is weight, layer.weight is x, torch._C._is_alias_of(x, x[0])),
         (torch._C._is_alias_of(x, x + 1), torch._C._is_torch_function_mode_enabled(), inside),
-        (pytree._list_unflatten(*pytree._list_flatten([1, 2])), torch._guards.active_fake_mode()),
+        (pytree._list_unflatten(*pytree._list_flatten([1, 2])), torch._guards.active_fake_mode(), list(layer._modules)),
         (isinstance(torch.ops.aten.mm.default, torch._ops.OpOverload), sorted(torch.Tag.__members__)),
         torch.ops._c10d_functional.wait_tensor(x[0, 0, 0]),
     )

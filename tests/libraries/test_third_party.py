@@ -6,9 +6,9 @@ import pytest
 
 import tshim
 from tests import recordings
-from tests.libraries import detection, hugging_face, tensorboard_events, third_party, training_tools, vision
+from tests.libraries import detection, ecosystem, hugging_face, tensorboard_events, third_party, training_tools, vision
 
-MODULES = (third_party, tensorboard_events, hugging_face, vision, detection, training_tools)
+MODULES = (third_party, tensorboard_events, hugging_face, vision, detection, training_tools, ecosystem)
 CASES = [(module, name) for module in MODULES for name in module.SCENARIOS]
 if not all(map(importlib.util.find_spec, ("torch", "transformers"))) or importlib.import_module("torch") is not tshim:
     pytest.skip("`make test-libraries` makes the environment that these need", allow_module_level=True)

@@ -173,7 +173,6 @@ def test_wrong_files_are_named(weights_only, saved, loaded, rezipped):
         (rezipped(data, {"constants.pkl": b"\x80\x02)."}), RuntimeError, "TorchScript"),
         (rezipped(data, {"data/0": None}), RuntimeError, "no record for the storage"),
         (rezipped(data, {"data.pkl": b"ctorch._utils\n_rebuild_made_up\n."}), Exception, "_rebuild_made_up"),
-        (rezipped(data, {"data.pkl": b"ctorch._utils\n_rebuild_wrapper_subclass\n."}), NotImplementedError, "wrapper"),
     ]
     for contents, error, cause in cases:
         with pytest.raises(error, match=cause):

@@ -24,7 +24,7 @@ import tshim as _tshim
 del _sys.modules[__name__]
 _tshim.install()
 """
-_FUNCTORCH = f"{_SOURCE}__import__(__name__)\n"
+_FUNCTORCH = f"{_SOURCE}import functorch\n"
 
 
 class Refusal(Exception):

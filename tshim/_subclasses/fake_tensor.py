@@ -8,4 +8,4 @@ FakeTensor, FakeTensorMode = (
 
 
 def is_fake(x: object) -> bool:
-    return False
+    return isinstance(x, FakeTensor)

@@ -58,6 +58,8 @@ class Module(Calling, State, Conversion):
     """
 
     dump_patches = False
+    # These are not inherited, so that `super(Module, self).__setattr__` sets a plain attribute, as libraries expect.
+    __setattr__, __delattr__ = Calling._set_member, Calling._delete_member
 
     def _get_name(self) -> str:
         return type(self).__name__

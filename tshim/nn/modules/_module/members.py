@@ -158,7 +158,7 @@ class Members:
             pass
         raise AttributeError(f"'{type(self).__name__}' object has no attribute '{name}'")
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def _set_member(self, name: str, value: Any) -> None:
         state = self.__dict__
         if isinstance(value, Parameter):
             _table(self, "_parameters", "parameters")
@@ -181,7 +181,7 @@ class Members:
         else:
             super().__setattr__(name, value)
 
-    def __delattr__(self, name: str) -> None:
+    def _delete_member(self, name: str) -> None:
         for table in (self._parameters, self._buffers, self._modules):
             if name in table:
                 del table[name]
