@@ -93,7 +93,7 @@ def pyro_inference(torch, folder):
     for loss in infer.Trace_ELBO(), infer.JitTrace_ELBO(ignore_jit_warnings=True):
         pyro.clear_param_store()
         guide = infer.autoguide.AutoNormal(model, init_loc_fn=infer.autoguide.init_to_feasible)
-        loss.loss(model, guide, data)
+        loss.differentiable_loss(model, guide, data)
         torch.manual_seed(0)  # only PyTorch's tracing moves the generator on
         svi = infer.SVI(model, guide, pyro.optim.Adam({"lr": 0.1}), loss)
         losses.append([svi.step(data) for _ in range(3)])

@@ -42,7 +42,9 @@ def run(entry: Entry, values: dict[str, Any]) -> Any:
         return lowering.forward(entry, values)
     if (rule := _RULES.get(entry.name) or _RULES.get(entry.base)) is None:
         return NotImplemented
-    if entry.base in _CHECKED:
+    # A product of two matrices is `mm` whatever their sizes, which a subclass such as an edge list reads its own way.
+    is_mm = entry.base == "matmul" and all(each.ndim == 2 for each in values.values())
+    if entry.base in _CHECKED and not (is_mm and any(map(dispatches, values.values()))):
         with unwatched():  # so that wrong shapes get the operator's own errors
             dispatch.function_of(entry)(**_for_checking(values))
     return rule(*values.values())
