@@ -136,9 +136,8 @@ class BlockMask:
         index = index if isinstance(index, tuple) else (index,)
         kept = tuple(slice(each, each + 1 or None) if isinstance(each, int) else each for each in index)
         tables: Any = [table if (table := getattr(self, name)) is None else table[kept] for name in _TABLES[:4]]
-        return self.from_kv_blocks(
-            *tables[:4], self.BLOCK_SIZE, _sliced_mask_mod, self.seq_lengths, self.q_indices is not None
-        )
+        options = self.BLOCK_SIZE, _sliced_mask_mod, self.seq_lengths, self.q_indices is not None
+        return self.from_kv_blocks(tables[0], tables[1], tables[2], tables[3], *options)
 
     def to(self, device: Any) -> Self:
         """A mask with its tables on the device."""

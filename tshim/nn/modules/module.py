@@ -1,5 +1,7 @@
 """`Module`, assembled from the parts in `_module`."""
 
+from typing import Any
+
 from tshim.nn.modules._module.calling import Calling, _forward_unimplemented  # noqa: F401
 from tshim.nn.modules._module.conversion import Conversion
 from tshim.nn.modules._module.global_hooks import (  # noqa: F401
@@ -58,8 +60,13 @@ class Module(Calling, State, Conversion):
     """
 
     dump_patches = False
-    # These are not inherited, so that `super(Module, self).__setattr__` sets a plain attribute, as libraries expect.
-    __setattr__, __delattr__ = Calling._set_member, Calling._delete_member
+
+    # These two are not inherited, so that `super(Module, self).__setattr__` sets a plain attribute, as in PyTorch.
+    def __setattr__(self, name: str, value: Any) -> None:
+        self._set_member(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        self._delete_member(name)
 
     def _get_name(self) -> str:
         return type(self).__name__
