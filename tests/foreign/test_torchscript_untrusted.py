@@ -55,6 +55,8 @@ ESCAPES = [
     "torch.save(x, PATH)",
     "ops.aten.save(x, PATH)",
     "torch.from_file(PATH, True, 4)",
+    "ops.image.write_file(PATH, torch.ones([1], dtype=0))",
+    "ops.image.read_file(PATH)",
     "ops.aten.from_file(PATH, True, 4)",
     "torch.load(PATH)",
     "torch.hub.load(PATH)",
@@ -174,5 +176,5 @@ def test_the_operators_of_detectors():
     regions = tshim.arange(16.0).view(1, 1, 4, 4), tshim.tensor([[0.0, 0, 1, 2, 3]])
     pooled = run("return ops.torchvision.roi_align(x[0], x[1], 1., 1, 2, -1, False)", x=regions)
     assert pooled.flatten().tolist() == [8.5, 9.5]
-    with pytest.raises(NotImplementedError, match="torchvision::roi_pool"):
-        run("return ops.torchvision.roi_pool(x)")
+    with pytest.raises(NotImplementedError, match="torchvision::made_up"):
+        run("return ops.torchvision.made_up(x)")

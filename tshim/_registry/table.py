@@ -42,6 +42,11 @@ class Entry:
         return schema.parse(self.text)
 
     @property
+    def reaches_files(self) -> bool:
+        """No saved model may call such an operator."""
+        return "str filename" in self.text
+
+    @property
     def is_inplace(self) -> bool:
         return self.base.startswith("__i") if self.base.startswith("__") else self.base.endswith("_")
 

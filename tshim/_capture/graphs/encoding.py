@@ -16,14 +16,12 @@ OWN_OPERATORS = frozenset(
     f"tshim.{name}.default"
     for name in ("_gaussian_nll_loss", "_linear_cross_entropy", "_local_response_norm", "_multilabel_soft_margin_loss")
 )
-_WITH_FILES = "aten.from_file.", "image.read_file.", "image.write_file."
 
 
 def check_operator(op: str) -> None:
-    if op.startswith(_WITH_FILES) or (op.startswith("tshim.") and op not in OWN_OPERATORS):
+    is_private = op.startswith("tshim.") and op not in OWN_OPERATORS
+    if is_private or (op not in ("guard", "return") and replay.reaches_files(op)):
         raise RuntimeError(f"an archive cannot hold the operator {op}")
-    if op not in ("guard", "return"):
-        replay.function_for(op)
 
 
 def encode(value: Any) -> Any:

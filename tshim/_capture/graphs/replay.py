@@ -93,6 +93,11 @@ def function_for(op: str) -> Callable[..., Any]:
     return _STEPS[op] if op in _STEPS else dispatch.function_of(entry_for(op))
 
 
+def reaches_files(op: str) -> bool:
+    """Raises if there is no such operator."""
+    return op not in _STEPS and entry_for(op).reaches_files
+
+
 def entry_for(op: str) -> Entry:
     """The operator that has this name."""
     namespace, base = op.partition(".")[0], op.partition(".")[2].partition(".")[0]

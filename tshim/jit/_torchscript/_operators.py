@@ -6,17 +6,19 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tshim import ops
+from tshim._compat.extensions import NAMESPACES
 from tshim._core import dtypes
 from tshim._core.state import forbid_tracing
 from tshim._core.tensor import Tensor
+from tshim._registry.definitions import extension
 from tshim._registry.table import BY_BASE, Entry
-from tshim.jit._torchscript import _builtins, _overloads, _tensors, _vision, containers
+from tshim.jit._torchscript import _builtins, _overloads, _tensors, containers
 from tshim.jit._torchscript._overloads import Operator
 from tshim.jit._torchscript._runtime import Run, bound
 from tshim.jit._torchscript._values import ENUM_CLASSES, NUMBERS, text_of
 from tshim.jit._torchscript.objects import Scripted
 
-_REACH_FILES = "aten::from_file", "aten::save"
+_EXTENSIONS = [namespace for each in NAMESPACES.values() for namespace in each]
 # PyTorch knows these, so a file that has one loads. Only running it raises.
 _UNIMPLEMENTED = frozenset(
     """aten::confirmed_by_owner aten::dist_backward aten::get_gradients aten::is_owner aten::local_value aten::owner
@@ -209,7 +211,9 @@ def _custom(namespace: str, name: str) -> Operator | None:
 
 def find(namespace: str, name: str, version: int) -> Operator | None:
     label = f"{namespace}::{name}"
-    if label in _REACH_FILES:
+    shipped = extension(namespace, name) if namespace in _EXTENSIONS else None
+    entries = BY_BASE.get(name, []) if namespace == "aten" else [shipped] if shipped else []
+    if label == "aten::save" or any(entry.reaches_files for entry in entries):
         return _refusing(RuntimeError, f"{label} is not allowed: an archive's code cannot open files")
     if label in _WITH_STATE:
         return _WITH_STATE[label]
@@ -217,8 +221,8 @@ def find(namespace: str, name: str, version: int) -> Operator | None:
         return _upgraded(name, version, _aten(name))
     if namespace == "prim" and name in _PRIM:
         return _plain(_PRIM[name])
-    if namespace == "torchvision" and name in _vision.OPERATORS:
-        return _plain(_vision.OPERATORS[name])
+    if shipped is not None:
+        return _overloaded(label, entries, None)
     if namespace == "quantized" and name in dir(ops.quantized):
         return _overloaded(label, getattr(ops.quantized, name)._entries, None)
     found = _custom(namespace, name)
