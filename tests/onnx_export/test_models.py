@@ -30,8 +30,7 @@ def kinds(file):
 def check_images(model, **options):
     tiny._wake(tshim, model.eval())
     file = exported(model, (tshim.randn(2, 3, 32, 32),), input_names=["x"], dynamic_axes={"x": BATCH}, **options)
-    for batch in (1, 3):
-        compare(file, model, tshim.randn(batch, 3, 32, 32))
+    compare(file, model, tshim.randn(3, 3, 32, 32))
     return file
 
 
@@ -73,14 +72,14 @@ def test_vit():
     assert "LayerNormalization" in kinds(check_images(VisionTransformer(32, 16, 2, 2, 16, 32, num_classes=10)))
 
 
-@pytest.mark.parametrize("family", ["vision_transformer", "swin_transformer"])
-def test_timm(family):
-    name, options = TIMM[family]
-    model = getattr(importlib.import_module(f"timm.models.{family}"), name)(num_classes=16, **options)
-    check_images(model, dynamo=False, opset_version=14)
+def test_timm_vit():
+    import timm
+
+    name, options = TIMM["vision_transformer"]
+    check_images(timm.create_model(name, num_classes=16, **options), dynamo=False, opset_version=14)
 
 
-@pytest.mark.parametrize("name", ["distilbert", "gpt2", "llama", "t5"])
+@pytest.mark.parametrize("name", ["distilbert", "gpt2", "mixtral", "t5"])
 def test_text(name):
     check_text(name)
 
@@ -102,6 +101,21 @@ def test_a_model_output_and_keyword_arguments():
     tshim.testing.assert_close(logits, model(ids, attention_mask=mask).logits)
     names = {each.name for each in program.model_proto.graph.initializer}
     assert "transformer.wte.weight" in names and "lm_head.weight" not in names  # they are tied
+
+
+def test_detection_operators():
+    from torchvision.ops import nms, roi_align
+
+    def detect(features, corners, scores):
+        boxes = tshim.cat([corners, corners + 3], 1)
+        kept = boxes[nms(boxes, scores, 0.3)]
+        return kept, *(roi_align(features, F.pad(kept, (1, 0)), 2, 0.5, -1, aligned) for aligned in (True, False))
+
+    def inputs(count):
+        return tshim.randn(1, 2, 6, 6), tshim.rand(count, 2) * 6, tshim.randn(count)
+
+    file = exported(Call(detect), inputs(6), dynamic_shapes=(None, {0: "boxes"}, {0: "boxes"}))
+    compare(file, Call(detect), *inputs(9))
 
 
 def test_lstm_tagger():

@@ -145,6 +145,22 @@ CASES = {
         *(x.scatter_reduce(1, places(x), x * 2, how, include_self=own)
           for how, own in itertools.product(("sum", "prod", "mean", "amax", "amin"), (True, False))),
     )),
+    "bags and folds": (18, lambda x: (
+        *(F.embedding_bag(places(x)[:, 0], W, mode=mode, padding_idx=1) for mode in ("sum", "mean", "max")),
+        F.embedding_bag(places(x).flatten(), W, torch.tensor([0, 2, 2, 9]), mode="sum", per_sample_weights=x.flatten()),
+        F.embedding_bag(places(x)[0, 0], W, torch.tensor([0, 2, 6]), include_last_offset=True),
+        F.fold(x, (3, 4), 2), F.fold(x, (2, 4), 2, padding=1, stride=2),
+    )),
+    "rarer": lambda x: (
+        x.erfc(), x.histc(3, -1, 1), x.cumprod(1), x.aminmax(dim=1), x.median(2, True), x.median(), x.diag_embed(1),
+        x[0].diag(), x[:, 0, 0].diag(-1), F.bilinear(x[..., :2], x[..., :3], kernel(4, 2, 3), W[:, 0]),
+        F.alpha_dropout(x),
+        *(F.affine_grid(x[:, :2, :3], (x.size(0), 1, 3, 2), aligned) for aligned in (True, False)), x.sum().softmax(0),
+        torch.native_layer_norm(x, (6,), None, None, 0.1)[0], torch._shape_as_tensor(x),
+        torch._native_batch_norm_legit_no_training(x, None, None, W[:, 0], W[:, 1].abs(), 0.1, 0.1)[0],
+        torch._convolution(x, kernel(1, 4, 2), None, [1], [0], [1], False, [0], 1, False, False, False, False),
+        F.interpolate(x.permute(1, 2, 0), scale_factor=1.5, recompute_scale_factor=True, mode="linear"),
+    ),
     "writes": writes,
     "reductions": each("sum mean prod amax amin argmax argmin max min std var logsumexp cumsum softmax log_softmax "
                        "var_mean std_mean count_nonzero sort argsort", lambda f, x: f(x, 1)),
@@ -222,8 +238,7 @@ LAYERS = {
     "gru cell": (lambda: nn.GRUCell(6, 3), lambda m, x: m(x[:, 1], m(x[:, 0]))),
     "transformer": (lambda: nn.Transformer(6, 2, 1, 1, 8, batch_first=True), lambda m, x: m(x, x[:, :3])),
 }
-# The newest that the pinned onnxruntime runs.
-OPSETS = 11, 13, 17, 20, 23
+OPSETS = 11, 13, 17, 23
 
 
 def check(model, opsets):

@@ -122,6 +122,7 @@ def _glu(x: Value, dim: int) -> Value:
 rules(
     {
         "rsqrt": lambda x: op("Reciprocal", sqrt(x)),
+        "erfc": lambda x: 1 - op("Erf", x),
         "square": lambda x: x * x,
         "log2": lambda x: log(x) / math.log(2),
         "log10": lambda x: log(x) / math.log(10),
@@ -159,6 +160,7 @@ rules(
         "isposinf": lambda x: x.to(FLOAT64).equals(math.inf),
         "masked_fill": lambda x, mask, value: where(mask, value, x),
         "is_nonzero": lambda x: item(x.to(BOOL)),
+        "_assert_scalar": lambda holds, message: [fixed(holds)],
         "copy": lambda x, source: expand(source, x.shape),
     }
 )
@@ -287,10 +289,27 @@ def unfold(x: Value, dim: int, size: Any, step: Any, dilation: int = 1) -> Value
 @rule("im2col")
 def im2col(x: Value, *options: Sequence[int]) -> Value:
     kernel, dilation, (rows, columns), stride = (each(sizes, 2) for sizes in options)
-    x, first = pad(x, [columns, columns, rows, rows]), x.ndim - 2
+    x, first = pad(x, [columns, columns, rows, rows]) if rows or columns else x, x.ndim - 2
     for n in range(2):
         x = unfold(x, first + n, kernel[n], stride[n], dilation[n])
     return flatten(flatten(movedim(x, [-2, -1], [-4, -3]), -2, -1), -4, -2)
+
+
+@rule("col2im")
+def col2im(x: Value, size: Sequence[Size], *options: Sequence[int]) -> Value:
+    (height, width), (rows, columns) = each(size, 2), each(options[2], 2)
+    channels = x.shape[-2] // product(each(options[0], 2))
+    padded = full([*x.shape[:-2], channels, height + 2 * rows, width + 2 * columns], 0)
+    summed = put(padded, lambda places: im2col(places, *options[:2], [0], options[3]), x, "add")
+    return pad(summed, [-columns, -columns, -rows, -rows])
+
+
+@rule("diag_embed")
+def diag_embed(x: Value, offset: Any, a: int = -2, b: int = -1) -> Value:
+    offset = fixed(offset)
+    x = pad(x, [0, abs(offset)]).to(x.dtype)
+    spread = where(_diagonals(x.shape[-1], x.shape[-1]).equals(offset), unsqueeze(x, -1 if offset > 0 else -2), 0)
+    return movedim(spread, [-2, -1], [a, b])
 
 
 @rule("diagonal")
@@ -351,6 +370,7 @@ rules(
         "t numpy_T matrix_H": lambda x: permute(x, range(x.ndim)[::-1]),
         "mT mH adjoint": lambda x: transpose(x, -2, -1),
         "ravel": flatten,
+        "diag": lambda x, offset: diag_embed(x, offset) if x.ndim == 1 else diagonal(x, offset, 0, 1),
         "_shape_as_tensor": lambda x: vector(x.shape),
         "unflatten": lambda x, dim, sizes: reshape(x, replaced(x.shape, wrap(dim, x.ndim), *sizes)),
         "view_as reshape_as": lambda x, other: reshape(x, other.shape),
@@ -492,6 +512,25 @@ def _sort(x: Value, dim: int, descending: bool, stable: Any = None) -> list[Valu
     return topk(x, x.shape[dim], dim, descending)
 
 
+def _histc(x: Value, bins: int, low: Any, high: Any) -> Value:
+    if fixed(low) == fixed(high):
+        raise Unsupported("it needs `min` and `max`")
+    x = unsqueeze(flatten(x).to(x.dtype if x.is_float else FLOAT64), 1)
+    found = minimum(((x - low) * bins / (high - low)).to(INT64), bins - 1)
+    return reduce("Sum", found.equals(iota(bins)) & at_most(x, high) & ~(x < low), 0)
+
+
+def _cumprod(x: Value, dim: int) -> Value:
+    size, rows = x.shape[dim], unsqueeze(transpose(x, dim, -1), -2)
+    return transpose(reduce("Prod", where(_diagonals(size, size) > 0, 1, rows), -1), dim, -1)
+
+
+def _median(x: Value, dim: int, keepdim: bool) -> list[Value]:
+    middle = (x.shape[dim] - 1) // 2
+    found = [take(part, dim, middle) for part in _sort(x, dim, False)]
+    return [unsqueeze(part, dim) for part in found] if keepdim else found
+
+
 def _diff(x: Value, order: int, dim: int, before: Value | None, after: Value | None) -> Value:
     x = cat([part for part in (before, x, after) if part], dim)
     for _ in range(order):
@@ -500,13 +539,20 @@ def _diff(x: Value, order: int, dim: int, before: Value | None, after: Value | N
     return x
 
 
-rules({"norm linalg_vector_norm": norm, "linalg_norm": _linalg_norm, "logsumexp": logsumexp}, promote=1)
+rules(
+    {"norm linalg_vector_norm": norm, "linalg_norm": _linalg_norm, "logsumexp": logsumexp, "cumprod": _cumprod},
+    promote=1,
+)
 rules(
     {
         "all": lambda x, dims=None, keepdim=False: ~any_(~x.to(BOOL), dims, keepdim),
         "count_nonzero": lambda x, dims: reduce("Sum", x.to(BOOL).to(INT64), dims),
         "max.dim": lambda x, *along: [reduce("Max", x, *along), position("Max", x, *along)],
         "min.dim": lambda x, *along: [reduce("Min", x, *along), position("Min", x, *along)],
+        "aminmax": lambda x, dim, keepdim: [reduce(kind, x, dim, keepdim) for kind in ("Min", "Max")],
+        "histc": _histc,
+        "median.dim": _median,
+        "median.default": lambda x: _median(flatten(x), 0, False)[0],
         "sort": _sort,
         "argsort": lambda x, dim, descending, stable=None: _sort(x, dim, descending)[1],
         "diff": _diff,
@@ -578,6 +624,48 @@ def gru_cell(x: Value, state: Value, w_in: Value, w_state: Value, b_in: Any, b_s
     return new + sigmoid(a[1] + b[1]) * (state - new)
 
 
+@rule("embedding_bag")
+def embedding_bag(
+    weight: Value, indices: Value, offsets: Value, _scaled: bool, mode: int, _sparse: bool, *options: Any
+) -> list[Value]:
+    shares, has_last, ignored = (*options, None)[:3]
+    rows, indices = take(weight, 0, indices), indices.to(INT64)
+    # There is a bag for each offset, and one more for what comes before the first.
+    marks = scatter(full([numel(indices) + 1], 0, INT64), 0, offsets.to(INT64), 1, "add")
+    bags = slice_(cumsum(marks, 0), 0, 0, numel(indices))
+    bags = bags if ignored is None else where(indices.equals(ignored % weight.shape[0]), 0, bags)
+    rows = rows * unsqueeze(shares, 1) if shares else rows
+    blank, places = full([numel(offsets) + 1, weight.shape[1]], 0), expand(unsqueeze(bags, 1), rows.shape)
+    found = scatter_reduce(blank, 0, places, rows, ("sum", "mean", "amax")[mode], False)
+    return [slice_(found, 0, 1, -1 if has_last else None)]
+
+
+@rule("affine_grid_generator")
+def affine_grid(theta: Value, size: Sequence[Any], aligned: bool) -> Value:
+    def centres(count: Any) -> Value:
+        span = maximum(tensor(count - aligned, theta.dtype), 1)
+        return (iota(count).to(theta.dtype) * 2 - (count - 1)) / span
+
+    grid = meshgrid([centres(count) for count in size[2:]])
+    points = stack([*grid[::-1], full(grid[0].shape, 1)], -1)
+    return reshape(matmul(flatten(points, 0, -2), transpose(theta, 1, 2)), [size[0], *size[2:], len(grid)])
+
+
+@rule("_grouped_mm")
+def grouped_mm(rows: Value, matrices: Value, ends: Value | None, bias: Value | None, _dtype: Any) -> Value:
+    """ONNX has no ragged product, so each row meets all the matrices, and one result is kept."""
+    if (rows.ndim, matrices.ndim) != (2, 3) or ends is None or bias is not None:
+        raise Unsupported("it has a translation only for groups of rows, without a bias")
+    steps = iota(rows.shape[0])
+    groups = reduce("Sum", at_most(ends.to(INT64), unsqueeze(steps, 1)), 1)
+    return index(matmul(rows, matrices), [minimum(groups, matrices.shape[0] - 1), steps])
+
+
+@rule("bilinear")
+def bilinear(a: Value, b: Value, weight: Value, bias: Value | None) -> Value:
+    return linear(flatten(unsqueeze(a, -1) * unsqueeze(b, -2), -2), flatten(weight, 1), bias)
+
+
 def _loss(losses: Value, reduction: int) -> Value:
     return reduce("Mean" if reduction == 1 else "Sum", losses) if reduction else losses
 
@@ -601,6 +689,8 @@ def cross_entropy(x: Value, target: Value, weight: Any, reduction: int, ignored:
 rules(
     {
         "addmm addmv baddbmm": _add_product,
+        "native_layer_norm": lambda *args: [RULES["layer_norm"](*args, False)],
+        "_native_batch_norm_legit_no_training": lambda *args: [RULES["batch_norm"](*args[:5], False, *args[5:], False)],
         "outer": lambda a, b: unsqueeze(a.to(example().dtype), 1) * b,
         "_weight_norm": lambda v, g, dim: v * (g / norm(v, 2, [n for n in range(v.ndim) if n != dim], True)),
         "cosine_similarity": lambda a, b, dim, eps: reduce(

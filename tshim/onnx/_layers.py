@@ -103,6 +103,9 @@ def convolution(
     return op("Conv", x, weight, bias, group=groups, **options)
 
 
+rule("_convolution")(lambda *args: convolution(*args[:9]))
+
+
 def _conv(x: Value, weight: Value, bias: Any, stride: Sizes, padding: Any, dilation: Sizes, groups: int) -> Value:
     return convolution(x, weight, bias, stride, padding, dilation, False, [0], groups)
 
@@ -315,6 +318,8 @@ def instance_norm(
 
 
 def softmax(x: Value, dim: int, kind: str = "Softmax") -> Value:
+    if not x.ndim:
+        return reshape(softmax(reshape(x, [1]), 0, kind), [])
     if builder().opset >= 13 or wrap(dim, x.ndim) == x.ndim - 1:
         return op(kind, x, axis=dim)
     # Before opset 13 it spans all the dimensions from `axis` on.
@@ -360,6 +365,38 @@ def dropout(x: Value, p: float, train: bool) -> Value:
     if builder().opset < 12:
         raise Unsupported("in training it needs opset_version=12 or later")
     return x * 0 if p == 1 else op("Dropout", x, tensor(p, FLOAT32), constant(True, BOOL))
+
+
+@rule("alpha_dropout feature_alpha_dropout")
+def _in_eval(x: Value, p: float, train: bool) -> Value:
+    if train and p:
+        raise Unsupported("it has a translation only in eval() mode")
+    return x
+
+
+# Detection
+
+
+@rule("nms")
+def nms(boxes: Value, scores: Value, threshold: float) -> Value:
+    operands = unsqueeze(boxes.to(FLOAT32), 0), unsqueeze(unsqueeze(scores.to(FLOAT32), 0), 0)
+    limits = vector([2**31 - 1]), reshape(tensor(threshold, FLOAT32), [1])
+    return take(op("NonMaxSuppression", *operands, *limits, shape=[None, 3]), 1, 2)
+
+
+@rule("roi_align")
+def roi_align(x: Value, rois: Value, scale: float, height: int, width: int, ratio: int, aligned: bool) -> Value:
+    if aligned and builder().opset < 16:
+        raise Unsupported("with aligned=True it needs opset_version=16 or later")
+    mode = None if builder().opset < 16 else "half_pixel" if aligned else "output_half_pixel"
+    options = {
+        "output_height": height,
+        "output_width": width,
+        "sampling_ratio": max(ratio, 0),
+        "spatial_scale": float(scale),
+    }
+    boxes, images = slice_(rois, 1, 1, None), take(rois, 1, 0).to(INT64)
+    return op("RoiAlign", x, boxes, images, coordinate_transformation_mode=mode, **options)
 
 
 # Recurrent layers

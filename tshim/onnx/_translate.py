@@ -240,7 +240,7 @@ class Translator:
         written = [each.name for each in entry.schema.arguments if each.written]
         # Such an operator changes a tensor's geometry, so the example's other names for it must not see that.
         if reshapes := "inplace_view" in entry.tags:
-            given["self"], written = given["self"].view_as(given["self"]), []
+            given["self"], written = given["self"].detach(), []
         result = self.examples[node.name] = replay.step(node, given)
         if isinstance(result, (int, float)) or _has_shape_from_values(entry, given):
             self.by_values.add(node.name)

@@ -1,5 +1,6 @@
 """Checks on the arguments that convolution, pooling, padding and resampling have in common."""
 
+import math
 from collections.abc import Sequence
 from fractions import Fraction
 
@@ -65,7 +66,7 @@ def adaptive_size(output_size: Shape, rank: int) -> Shape:
 def scaled_length(length: int, factor: float) -> int:
     """`length * factor`, rounded down."""
     if not is_symbolic(length):
-        return int(length * factor)
+        return math.floor(length * factor)
     ratio = Fraction(factor).limit_denominator(1024)
     scaled = length * ratio.numerator // ratio.denominator
     # Any other product is rounded, differently for each length.
