@@ -149,6 +149,12 @@ def test_both_sides_of_a_recorded_branch(make):
     compare(file, model, -OTHER)
 
 
+def test_a_loop_on_values_is_refused():
+    model = Call(lambda x: torch.while_loop(lambda y: y.sum() < 20, lambda y: (y + 1,), (x,)))
+    with pytest.raises(UnsupportedOperatorError, match="a loop"):
+        exported(model, (X,))
+
+
 def test_programs_and_traces(tmp_path):
     model = net()
     program = torch.export.export(model, (X,), dynamic_shapes=({0: Dim("batch", max=8)},))

@@ -377,19 +377,19 @@ def _in_eval(x: Value, p: float, train: bool) -> Value:
 # Detection
 
 
-@rule("nms")
+@rule("torchvision::nms")
 def nms(boxes: Value, scores: Value, threshold: float) -> Value:
     operands = unsqueeze(boxes.to(FLOAT32), 0), unsqueeze(unsqueeze(scores.to(FLOAT32), 0), 0)
     limits = vector([2**31 - 1]), reshape(tensor(threshold, FLOAT32), [1])
     return take(op("NonMaxSuppression", *operands, *limits, shape=[None, 3]), 1, 2)
 
 
-@rule("roi_align")
+@rule("torchvision::roi_align")
 def roi_align(x: Value, rois: Value, scale: float, height: int, width: int, ratio: int, aligned: bool) -> Value:
     if aligned and builder().opset < 16:
         raise Unsupported("with aligned=True it needs opset_version=16 or later")
     mode = None if builder().opset < 16 else "half_pixel" if aligned else "output_half_pixel"
-    options = {
+    options: dict[str, Any] = {
         "output_height": height,
         "output_width": width,
         "sampling_ratio": max(ratio, 0),

@@ -352,7 +352,8 @@ def _rule_call(
     def apply(values: dict[str, Any]) -> list[Any]:
         forms = (form for form in (entry, entry.origin) if form is not None)
         names = [name for form in forms for name in (f"{form.base}.{form.overload or 'default'}", form.base)]
-        function = next((RULES[name] for name in [*names, entry.base.removesuffix("_")] if name in RULES), None)
+        names = [f"{entry.library}::{entry.base}"] if entry.library else [*names, entry.base.removesuffix("_")]
+        function = next((RULES[name] for name in names if name in RULES), None)
         if function is None:
             raise Unsupported("it has no translation")
         if autocast and dtype.kind not in "biu" and not entry.is_inplace:
