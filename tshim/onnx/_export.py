@@ -39,7 +39,8 @@ class OperatorExportTypes(enum.Enum):
 
 def register_custom_op_symbolic(symbolic_name: str, symbolic_fn: Callable[..., Any], opset_version: int) -> None:
     """Accept a rule, as libraries do on import. `export` does not run it, and warns if it meets that ATen operator."""
-    _with_custom_rules.add(symbolic_name)
+    if symbolic_name.startswith("aten::"):
+        _with_custom_rules.add(symbolic_name)
 
 
 def _example(args: Any, kwargs: Mapping[str, Any] | None, dynamo: bool) -> Example:
