@@ -79,7 +79,7 @@ def test_timm_vit():
     check_images(timm.create_model(name, num_classes=16, **options), dynamo=False, opset_version=14)
 
 
-@pytest.mark.parametrize("name", ["distilbert", "gpt2", "mixtral", "t5"])
+@pytest.mark.parametrize("name", ["distilbert", "gpt2", "llama", "t5"])
 def test_text(name):
     check_text(name)
 

@@ -177,6 +177,9 @@ CASES = {
         torch.addmm(W[:, 0], x[:, 0], W.T, beta=2, alpha=3), torch.baddbmm(x[..., :4], x, x.mT, beta=0.5),
         torch.outer(x[:, 0, 0], PICK), torch.tensordot(x, W, ([2, 1], [1, 0])), torch._weight_norm(x, x[:, :1, :1], 0),
     ),
+    "grouped": lambda x: torch._grouped_mm(
+        x.view(-1, 4), W[:, :4] * x[0, :3, :1, None], torch.tensor([1, 1, 6], dtype=torch.int32) * x.size(0)
+    ),
     "einsum": (12, lambda x: (torch.einsum("bij, Kj -> bKi", x, W), torch.einsum("...j,kj", x, W))),
     "convolutions": lambda x: (
         F.conv1d(x, kernel(2, 2, 3), W[0, :2], 2, 1, groups=2), F.conv1d(x[0], kernel(1, 4, 2), padding="same"),
