@@ -75,3 +75,27 @@ from torch.nn.utils.weight_norm import WeightNorm
 print(callable(torch.autograd.gradcheck), callable(torch.nn.utils.weight_norm))"""
     run = python("-c", program)
     assert run.stdout == "True True\n", run.stderr
+
+
+LAYERS = """
+import inspect, io, pickle
+import torch
+from torch import nn
+import torch.fx
+model = nn.Sequential(nn.Linear(2, 2), nn.Tanh())
+x = torch.ones(1, 2)
+assert type(model[1]).__module__ == "torch.nn.modules.activation"
+assert "class Linear" in inspect.getsource(nn.Linear)
+assert [node.op for node in torch.fx.symbolic_trace(model).graph.nodes].count("call_module") == 2
+torch.save(model, file := io.BytesIO())
+loader = torch.utils.data.DataLoader([x], num_workers=1, collate_fn=lambda batch: type(model[0]) is nn.Linear)
+assert list(loader) == [True]
+twins = pickle.loads(pickle.dumps(model)), torch.load(io.BytesIO(file.getvalue()), weights_only=False)
+for twin in *twins, torch.compile(model, fullgraph=True):
+    assert torch.allclose(twin(x), model(x))
+"""
+
+
+def test_layers_have_pytorchs_module_and_are_still_known_as_tshims(python):
+    run = python("-m", "tshim", "-c", LAYERS)
+    assert (run.returncode, run.stderr) == (0, "")

@@ -8,6 +8,7 @@ import sys
 from types import ModuleType
 from typing import Any
 
+from tshim._core.naming import name_layers
 from tshim._dropin import distribution
 
 _ROOTS = {"torch": "tshim", "functorch": "tshim._functorch.standalone"}
@@ -71,3 +72,4 @@ def install() -> None:
     if not any(isinstance(finder, _Alias) for finder in sys.meta_path):
         sys.meta_path.insert(0, _Alias())
     sys.modules["torch"], own.__class__ = own, _Root
+    name_layers()

@@ -18,6 +18,7 @@ from typing import Any
 import tshim
 from tshim import Tensor
 from tshim._compat.symbolic import _assert
+from tshim._core.naming import true_module
 from tshim.classes import ScriptObject as ScriptObject
 from tshim.fx._codegen import _PyTreeCodeGen, _PyTreeInfo
 from tshim.fx._compatibility import compatibility as compatibility
@@ -145,7 +146,7 @@ class Tracer(TracerBase):
 
     def is_leaf_module(self, m: Module, module_qualified_name: str) -> bool:
         """Whether calls of `m` are single nodes. Those of the built-in layers are."""
-        return m.__module__.startswith(("tshim.nn", "tshim.ao.nn")) and not isinstance(m, Sequential)
+        return true_module(type(m)).startswith(("tshim.nn", "tshim.ao.nn")) and not isinstance(m, Sequential)
 
     def path_of_module(self, mod: Module) -> str:
         path = (self.submodule_paths or {module: name for name, module in self.root.named_modules()}).get(mod)

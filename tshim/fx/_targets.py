@@ -11,6 +11,7 @@ import tshim
 from tshim import fft, linalg, ops, special
 from tshim._compat.bindings import NATIVE_FUNCTIONAL
 from tshim._compat.symbolic import _assert
+from tshim._core.naming import true_module
 from tshim._registry.table import BY_BASE
 from tshim.nn import functional
 
@@ -61,7 +62,7 @@ def torch_path(target: Any) -> str | None:
         return f"torch.ops.{target}"
     if id(target) in _paths():
         return _paths()[id(target)]
-    module, name = getattr(target, "__module__", None) or "", getattr(target, "__name__", "")
+    module, name = true_module(target) or "", getattr(target, "__name__", "")
     if module.partition(".")[0] != "tshim":
         return None
     if getattr(tshim, name, None) is target:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from tshim._core.naming import name_layers as _name_layers
 from tshim._core.packages import on_first_use
 from tshim.nn import attention, functional, grad, init, modules, parallel, parameter, utils
 from tshim.nn.modules import *  # noqa: F403
@@ -26,6 +27,7 @@ __all__ = [
 ]
 __all__ += modules.__all__
 __getattr__ = on_first_use(__name__)
+_name_layers(getattr(modules, name) for name in modules.__all__)
 
 
 def factory_kwargs(kwargs: dict[str, Any] | None) -> dict[str, Any]:

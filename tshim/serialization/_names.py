@@ -9,6 +9,7 @@ from typing import Any
 
 import tshim
 from tshim._core import dtypes, formats, qschemes
+from tshim._core.naming import true_module
 from tshim._dispatch.dispatch import operators
 
 Name = tuple[str, str]
@@ -54,7 +55,7 @@ def name_of(obj: Any) -> Name | None:
     """PyTorch's path for a class, function or constant of tshim. None for anything else."""
     if isinstance(obj, (dtypes.dtype, formats.memory_format, qschemes.qscheme)):
         return "torch", obj.name
-    module, name = getattr(obj, "__module__", None), getattr(obj, "__qualname__", "")
+    module, name = true_module(obj), getattr(obj, "__qualname__", "")
     if not isinstance(module, str) or module.partition(".")[0] != "tshim" or "." in name:
         return None
     if hasattr(obj, "overloads") and module == "tshim":

@@ -25,6 +25,7 @@ from tshim._capture.tracing.natives import PARTS
 from tshim._capture.tracing.numbers import is_hyperparameter
 from tshim._capture.tracing.trust import Origin, home_of, origin_of
 from tshim._core.generator import Generator, default_for
+from tshim._core.naming import true_module
 from tshim._core.tensor import Tensor
 
 if TYPE_CHECKING:
@@ -203,7 +204,7 @@ def _open_container(reached: ReachedState, value: Any, cls: type) -> list[Any]:
 
 
 def _open_instance(reached: ReachedState, value: Any, cls: type) -> list[Any]:
-    home = str(cls.__module__)
+    home = str(true_module(cls))
     if origin_of(home) is Origin.TRUSTED or cls is object:
         reached.only_identity(value, trust.is_constant(value))
         if home == "typing" and cls.__dictoffset__:

@@ -18,6 +18,8 @@ from typing import Any
 
 import numpy as np
 
+from tshim._core.naming import true_module
+
 
 class Origin(enum.Enum):
     # Computes from its arguments alone, or else tells the trace itself. It is not watched, nor are its objects opened.
@@ -71,7 +73,7 @@ def home_of(value: Any) -> Any:
         return value.__globals__.get("__name__")
     if cls is types.BuiltinFunctionType:
         return value.__module__
-    return (value if issubclass(cls, type) else cls).__module__
+    return true_module(value if issubclass(cls, type) else cls)
 
 
 # Modules whose native functions and types have no state and no effect, but on their arguments; and the exceptions.
