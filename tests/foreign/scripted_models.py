@@ -262,6 +262,25 @@ class Padded(nn.Module):
             return torch.sparse.mm(self.mixing, self.encoder(x, None, padding).flatten(1))
 
 
+class Forces(nn.Module):
+    """Differentiates its own result, as models of molecules do."""
+
+    log: list[int]
+
+    def __init__(self):
+        super().__init__()
+        self.weight, self.log = nn.Parameter(torch.tensor([1.0, 2.0])), []
+
+    def forward(self, x):
+        self.log.append(len(x))
+        return torch.autograd.grad([(x**3 * self.weight).sum()], [x], create_graph=True)[0], self.log
+
+    @torch.jit.export
+    def accumulate(self, x):
+        (x * self.weight).sum().backward()
+        torch.autograd.backward([self.weight.square().sum()])
+
+
 class Former(nn.Module):
     def forward(self, x):
         return x / 2, x / x.flip(0), x / 2.0, torch.full([1], x.size(0)), F.gelu(x.float())
@@ -288,6 +307,7 @@ MODELS = {
     "static": statically_quantized,
     "padded": lambda: torch.jit.script(Padded().eval()),
     "small": lambda: torch.jit.script(Small()),
+    "forces": lambda: torch.jit.script(Forces()),
     "version3": lambda: torch.jit.script(Former()),
 }
 

@@ -102,6 +102,23 @@ def fast_path(torch, m):
         return m(ramp(torch, 2, 3, 4), torch.tensor([[False, False, True], [False] * 3]))
 
 
+@use("forces")
+def differentiating(torch, m):
+    x = ramp(torch, 2).requires_grad_()
+    force = m(x)[0]
+    force.sum().backward()
+    m.accumulate(x)
+    return force, x.grad, m.weight.grad
+
+
+@use("forces")
+def lists_are_copied(torch, m):
+    x = ramp(torch, 2).requires_grad_()
+    before, returned = m.log, m(x)[1]
+    m.log.append(9)
+    return before, returned, m(x)[1]
+
+
 @use("version3")
 def former_meanings(torch, m):
     return m(torch.tensor([-7, 2, 5]))

@@ -23,6 +23,7 @@ Statement = Callable[[Frame], object]
 _NUMBERS = {"inf": math.inf, "nan": math.nan, "infj": complex(0, math.inf), "nanj": complex(0, math.nan)}
 _CALLS = {"int": "aten.Int", "float": "aten.Float", "bool": "aten.Bool", "str": "aten.str", "print": "prim.Print"}
 _CALLS |= {"sorted": "aten.sorted", "len": "aten.len"}
+_CALLS |= {"torch.autograd.grad": "aten.grad", "torch.autograd.backward": "aten.backward"}
 _IMPLICIT = {"int": "IntImplicit", "float": "FloatImplicit", "number": "ScalarImplicit", "complex": "ComplexImplicit"}
 
 

@@ -54,6 +54,27 @@ def with_tensors(value: Any, replace: Callable[[Tensor], Tensor]) -> Any:
     return visit(value)
 
 
+def _for_python(value: Any) -> Any:
+    """`value` with its lists and dicts copied, as in PyTorch: neither side sees what the other does to them later."""
+    done: dict[int, Any] = {}
+
+    def visit(part: Any) -> Any:
+        if not isinstance(part, (list, tuple, dict)):
+            return part
+        if id(part) not in done:
+            if isinstance(part, dict):
+                done[id(part)] = {}
+                done[id(part)].update((key, visit(item)) for key, item in part.items())
+            elif isinstance(part, list):
+                done[id(part)] = []
+                done[id(part)].extend(map(visit, part))
+            else:
+                done[id(part)] = tuple.__new__(type(part), map(visit, part))
+        return done[id(part)]
+
+    return visit(value)
+
+
 class Scripted:
     """An object of one of the archive's classes. Its attributes are in tables, apart from those that Python uses."""
 
@@ -80,7 +101,7 @@ class Scripted:
     def _member(self, name: str) -> Any:
         if "_class" not in vars(self) or name.startswith("__"):
             raise AttributeError(f"'{type(self).__name__}' object has no attribute '{name}'")
-        return Method(self, name) if name in self._class.methods else self._read(name)
+        return Method(self, name) if name in self._class.methods else _for_python(self._read(name))
 
     def _assign(self, name: str, value: Any) -> None:
         archive = self._archive
@@ -94,7 +115,7 @@ class Method:
         self.owner, self.name = owner, name
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self.owner._invoke(self.name, *args, **kwargs)
+        return _for_python(self.owner._invoke(self.name, *args, **kwargs))
 
     @property
     def code(self) -> str:
