@@ -48,7 +48,7 @@ def test_names_and_axes():
 @pytest.mark.parametrize(
     "options, error, text",
     [
-        ({"opset_version": 10}, ValueError, "from 11 to"),
+        ({"opset_version": 6}, ValueError, "from 11 to"),
         ({"opset_version": 99}, ValueError, "from 11 to"),
         ({"input_names": ["a", "b"]}, ValueError, "2 input_names"),
         ({"output_names": ["a", "b"]}, ValueError, "2 output_names"),
@@ -65,6 +65,11 @@ def test_bad_arguments(options, error, text, tmp_path):
     with pytest.raises(error, match=text):
         torch.onnx.export(net(), (X,), tmp_path / "model.onnx", **options)
     assert not os.listdir(tmp_path)
+
+
+def test_an_older_opset_gives_the_oldest():
+    with pytest.warns(UserWarning, match="in place of opset_version=10"):
+        assert onnx.load_from_string(exported(net(), X, opset_version=10)).opset_import[0].version == 11
 
 
 def test_every_opset_is_checked():

@@ -72,6 +72,8 @@ def tensor(
         _note_read(data)
         values = np.array(data, order="K")
         result = _over_array(values).to(device=resolve(device), dtype=dtype)
+    elif state.recorder is not None and _has_recorded_number(data):
+        result = _assembled(data, dtype or dtypes.from_numpy(to_array(_example_of(data), None).dtype), device)
     elif dtype is dtypes.complex32:
         result = tensor(data, dtype=dtypes.complex64, device=device).to(dtype)
     else:
@@ -80,6 +82,26 @@ def tensor(
             result = aten.clone(result)  # each replay starts from these values, whatever the graph writes to the copy
     result = pinned_if(pin_memory, result)
     return result.requires_grad_() if requires_grad else result
+
+
+def _has_recorded_number(data: Any) -> bool:
+    """Whether `data` holds a size or an `.item()` that a graph is following."""
+    return any(map(_has_recorded_number, data)) if isinstance(data, (list, tuple)) else hasattr(type(data), "recorder")
+
+
+def _example_of(data: Any) -> Any:
+    if isinstance(data, (list, tuple)):
+        return list(map(_example_of, data))
+    return data.value if _has_recorded_number(data) else data
+
+
+def _assembled(data: Any, dtype: dtypes.dtype, device: Any) -> Tensor:
+    """Built with operators, so that the graph keeps its numbers free."""
+    if not _has_recorded_number(data):
+        return tensor(data, dtype=dtype, device=device)
+    if isinstance(data, (list, tuple)):
+        return aten.stack([_assembled(each, dtype, device) for each in data])
+    return aten.full((), data, dtype=dtype, device=resolve(device))
 
 
 def _over_storage(storage: Any, dtype: dtypes.dtype | None) -> Tensor:

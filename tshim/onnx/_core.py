@@ -136,7 +136,7 @@ rules(
             mask.to(BOOL), tensor(a, example().dtype), b
         ),
         # The translator casts each result, and tells views from copies by the example's memory.
-        "alias clone contiguous detach lift_fresh resolve_conj resolve_neg positive _to_copy": lambda x: x,
+        "alias clone contiguous data detach lift_fresh resolve_conj resolve_neg positive _to_copy": lambda x: x,
         "to type_as": lambda x, *target, **options: x,
     }
 )

@@ -131,6 +131,9 @@ rules(
         "expm1": expm1,
         "frac": lambda x: op("Mod", x, tensor(1, x.dtype), fmod=1),
         "logit": _logit,
+        "deg2rad": lambda x: x * (math.pi / 180),
+        "rad2deg": lambda x: x * (180 / math.pi),
+        "sinc": lambda x: where(x.equals(0), 1, op("Sin", x * math.pi) / (x * math.pi)),
         "nan_to_num": _nan_to_num,
         "silu": lambda x: x * sigmoid(x),
         "mish": lambda x: x * tanh(op("Softplus", x)),
@@ -144,7 +147,15 @@ rules(
     },
     promote=1,
 )
-rules({"atan2": atan2, "logaddexp": _logaddexp}, promote=2)
+rules(
+    {
+        "atan2": atan2,
+        "logaddexp": _logaddexp,
+        "hypot": lambda a, b: sqrt(a.to(FLOAT64) * a.to(FLOAT64) + b.to(FLOAT64) * b.to(FLOAT64)),
+        "xlogy": lambda a, b: where(a.equals(0) & ~op("IsNaN", b), 0, a * log(b)),
+    },
+    promote=2,
+)
 rules(
     {
         "lerp": lambda a, b, weight: a + weight * (b - a),

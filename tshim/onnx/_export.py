@@ -119,6 +119,10 @@ def export(
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(f"{error}. torch.onnx.export needs `pip install 'tshim[onnx]'`.") from error
     opset = DEFAULT_OPSET if opset_version is None else opset_version
+    if opset in range(7, OPSETS[0]):
+        message = f"The file gets opset {OPSETS[0]}, the oldest that tshim writes, in place of opset_version={opset}."
+        warnings.warn(message, OnnxExporterWarning, stacklevel=2)
+        opset = OPSETS[0]
     if opset not in OPSETS:
         raise ValueError(f"opset_version must be from {OPSETS[0]} to {OPSETS[-1]}, but is {opset!r}")
     if f is None and not dynamo:

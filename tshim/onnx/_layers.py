@@ -143,9 +143,17 @@ def _max_pool_with_indices(x: Value, *options: Any) -> list[Value]:
     return [values, op("Mod", places, tensor(product(x.shape[2:]), INT64))]
 
 
+def _covers(x: Value, kernel: Sizes, padding: Sizes) -> bool:
+    """Whether the window is the whole of `x` at every size, as with `avg_pool2d(x, x.shape[2:])`."""
+    pairs = zip(each(kernel, x.ndim - 2), x.shape[2:], strict=True)
+    return not any(padding) and all(a == b if is_static(a, b) else a is b for a, b in pairs)
+
+
 def avg_pool(
     x: Value, kernel: Sizes, stride: Sizes, padding: Sizes, ceil_mode: bool, count_pad: bool, divisor: Any = None
 ) -> Value:
+    if divisor is None and _covers(x, kernel, padding):
+        return op("GlobalAveragePool", x)
     if divisor is not None:
         if ceil_mode:
             raise Unsupported("ONNX has no pool with both ceil_mode and divisor_override")
