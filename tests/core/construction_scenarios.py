@@ -257,3 +257,24 @@ def python_functions_hand_over_calls_in_one_form(torch):
         torch.Tensor.norm(x, 1),
         torch.nn.init.normal_(x, 2.0),
     ]
+
+
+@scenario
+def operators_hand_over_their_methods(torch):
+    names, seen = "add add_ mul div lt remainder bitwise_or half __rsub__ __and__ __pow__".split(), []
+    table = {getattr(torch.Tensor, name): name for name in names}
+
+    class Own(torch.Tensor):
+        @classmethod
+        def __torch_function__(cls, func, types, args=(), kwargs=None):
+            seen.append((table.get(func), func.__name__))
+            return super().__torch_function__(func, types, args, kwargs)
+
+    class Foreign:
+        def __radd__(self, other):
+            return "asked"
+
+    x = torch.ones(1, dtype=torch.int64).as_subclass(Own)
+    x += 1
+    results = [x + 1, 2 * x, x / 4, x < 3, x % 2, 1 | x, x.half(), 5 - x, x & 3, x**2]
+    return list(seen), results, x + Foreign(), outcome(lambda: x + "text")

@@ -1,4 +1,4 @@
-"""The form in which `__torch_function__` gets a call of a function that PyTorch writes in Python.
+"""The form in which `__torch_function__` gets a call of an operator, or of a function that PyTorch writes in Python.
 
 It is the same however the caller wrote the call, so libraries read `args[1]` or `kwargs["dim"]` without looking.
 """
@@ -11,6 +11,8 @@ from typing import Any
 Arguments = tuple[Sequence[Any], dict[str, Any]]
 
 FORMS: dict[Any, Callable[[Sequence[Any], dict[str, Any]], Arguments]] = {}
+# The method that stands for each Python operator, such as `Tensor.add` for `Tensor.__add__`.
+METHODS_OF_OPERATORS: dict[Any, Any] = {}
 _signature = functools.cache(inspect.signature)
 
 

@@ -12,7 +12,7 @@ from tshim._core.device import device
 from tshim._core.stack import Call, Interpreter, Rest, is_watched, with_brought
 from tshim._core.state import ANY_STACK, state
 from tshim._core.tensor import Tensor
-from tshim._dispatch.call_forms import FORMS
+from tshim._dispatch.call_forms import FORMS, METHODS_OF_OPERATORS
 from tshim._registry.leaves import PLAIN_TENSORS
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -28,6 +28,11 @@ class _Overrides(Interpreter[tuple[Any, ...]]):
         found = takers(call.args, call.kwargs)
         if found is None:
             return rest(call)
+        if method := METHODS_OF_OPERATORS.get(call.target):
+            try:
+                return hand_over(method, found, call.args, call.kwargs)
+            except TypeError:
+                return NotImplemented  # Python then asks the other operand
         form = FORMS.get(call.target)
         return hand_over(call.target, found, *(form(call.args, call.kwargs) if form else (call.args, call.kwargs)))
 

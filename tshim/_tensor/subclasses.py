@@ -18,6 +18,14 @@ from tshim._tensor import gradients
 # The runtime calls the plain geometry queries all the time, so they are never taken over.
 _ALWAYS_PLAIN = {"as_subclass", "__new__", "__deepcopy__", "__reduce_ex__", "__array_wrap__", "__iter__"}
 _TENSOR_PROPERTIES = ("T", "H", "mT", "mH", "real", "imag", "data")
+# PyTorch hands the other operators to `__torch_function__` as themselves.
+_METHODS_OF_OPERATORS = {
+    **{name: name for name in ("add", "sub", "mul", "div", "matmul", "ne", "lt", "le", "gt", "ge")},
+    **{"truediv": "div", "mod": "remainder", "radd": "add", "rmul": "mul"},
+    **{"iadd": "add_", "isub": "sub_", "imul": "mul_", "idiv": "div_", "itruediv": "div_"},
+    **{"ifloordiv": "floor_divide_", "imod": "remainder_"},
+    **{f"r{name}": f"bitwise_{name}" for name in ("and", "or", "xor")},
+}
 WRAPPED = MissingBuffer(
     RuntimeError, "a wrapper subclass has no values of its own: only its __torch_dispatch__ can compute with it"
 )
@@ -79,6 +87,10 @@ def publish_methods() -> None:
         elif (
             type(member) is types.FunctionType and member.__module__ != Tensor.__module__ and name not in _ALWAYS_PLAIN
         ):
-            setattr(Tensor, name, overrides.overridable(member))
+            setattr(Tensor, name, public := overrides.overridable(member))
+            if public is not member and "<locals>" in member.__qualname__:
+                public.__name__, public.__qualname__ = name, f"Tensor.{name}"
+    for symbol, name in _METHODS_OF_OPERATORS.items():
+        call_forms.METHODS_OF_OPERATORS[getattr(Tensor, f"__{symbol}__")] = getattr(Tensor, name)
     in_python = "backward lu module_load norm stft unique unique_consecutive"
     call_forms.hand_over_by_keyword(getattr(Tensor, name) for name in in_python.split())
