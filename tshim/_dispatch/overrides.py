@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from tshim._core import dtypes
 from tshim._core.device import device
@@ -124,7 +124,7 @@ def hand_over(func: Any, found: Sequence[Any], args: Sequence[Any], kwargs: dict
     raise TypeError(f"no implementation found for '{name}' on types that implement __torch_function__: {list(types)}")
 
 
-def overridable(function: Callable[..., Any], by_subclasses: bool = True) -> Callable[..., Any]:
+def overridable(function: F, by_subclasses: bool = True) -> F:
     """A function written in Python, as a public one that can be taken over.
 
     Without `by_subclasses`, as for a constructor, a tensor of a subclass is mere data.
@@ -147,7 +147,7 @@ def overridable(function: Callable[..., Any], by_subclasses: bool = True) -> Cal
         return offer(call, function, args, kwargs)
 
     call.is_overridable = True  # type: ignore[attr-defined]
-    return call
+    return cast(F, call)
 
 
 def publish(namespace: dict[str, Any], names: Iterable[str], by_subclasses: bool = True) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import tshim
 from tshim import Tensor
 from tshim._dispatch.call_forms import hand_over_by_keyword
-from tshim._dispatch.overrides import publish
+from tshim._dispatch.overrides import overridable
 
 _GAINS = {"linear": 1, "sigmoid": 1, "tanh": 5 / 3, "relu": math.sqrt(2), "selu": 3 / 4}
 _GAINS |= {f"{kind}{dims}d": 1 for kind in ("conv", "conv_transpose") for dims in (1, 2, 3)}
@@ -95,11 +95,13 @@ def _no_grad_trunc_normal_(
     return tensor
 
 
+@overridable
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Any = None) -> Tensor:
     """Fill with draws from U(a, b)."""
     return _no_grad_uniform_(tensor, a, b, generator)
 
 
+@overridable
 def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Any = None) -> Tensor:
     """Fill with draws from N(mean, std²)."""
     return _no_grad_normal_(tensor, mean, std, generator)
@@ -112,6 +114,7 @@ def trunc_normal_(
     return _no_grad_trunc_normal_(tensor, mean, std, a, b, generator)
 
 
+@overridable
 def constant_(tensor: Tensor, val: float) -> Tensor:
     """Fill with one value."""
     return _no_grad_fill_(tensor, val)
@@ -188,6 +191,7 @@ def _kaiming_std(tensor: Tensor, a: float, mode: str, nonlinearity: str) -> floa
     return calculate_gain(nonlinearity, a) / math.sqrt(_calculate_correct_fan(tensor, mode))
 
 
+@overridable
 def kaiming_uniform_(
     tensor: Tensor, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu", generator: Any = None
 ) -> Tensor:
@@ -265,7 +269,6 @@ def _deprecated(current: Any) -> Callable[..., Tensor]:
     return alias
 
 
-publish(globals(), ["uniform_", "normal_", "constant_", "kaiming_uniform_"])
 hand_over_by_keyword([uniform_, normal_, constant_, kaiming_uniform_], positional=0)
 
 uniform, normal, constant = map(_deprecated, (uniform_, normal_, constant_))
