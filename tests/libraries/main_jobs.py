@@ -236,6 +236,18 @@ def brevitas_trains_quantized(torch, folder):
 
 
 @SCENARIOS.add
+def brevitas_quantizes_a_graph(torch, folder):
+    from brevitas.graph.calibrate import calibration_mode
+    from brevitas.graph.quantize import preprocess_for_quantize, quantize
+
+    model, x = quantize(preprocess_for_quantize(convolutional(torch).eval())), torch.randn(1, 3, 8, 8)
+    with torch.no_grad(), calibration_mode(model):
+        model(x)
+    result = model.eval()(x)
+    return getattr(result, "value", result)
+
+
+@SCENARIOS.add
 def quanto_quantizes_and_freezes(torch, folder):
     from optimum import quanto
 
