@@ -94,7 +94,7 @@ CASES = {
         (x > 0).masked_fill(x > 1, False), x.masked_fill(x > 0, -math.inf),
     ),
     "logic": lambda x: (~(x > 0), ~ints(x), (x > 0) & (x < 1), (x > 0) | (x < -1), (x > 0) ^ (x > 1), x.logical_not()),
-    "rarer": lambda x: (x.deg2rad(), x.rad2deg(), x.relu().sinc(), x.hypot(W), x.relu().xlogy(x.relu())),
+    "angles and logs": lambda x: (x.deg2rad(), x.rad2deg(), x.relu().sinc(), x.hypot(W), x.relu().xlogy(x.relu())),
     "data": lambda x: (x.data + 1, (y := x * 2).data[:, 0].zero_(), y),
     "sizes as data": lambda x: (
         x / torch.tensor(x.size(0)), torch.tensor(x.shape), x.new_tensor([[x.size(0), 1], [2, x.size(0) / 2]]),
