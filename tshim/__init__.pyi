@@ -198,6 +198,7 @@ from tshim._tensor.sparse import sparse_compressed_tensor as sparse_compressed_t
 from tshim._tensor.sparse import sparse_coo_tensor as sparse_coo_tensor
 from tshim._tensor.sparse import sparse_csc_tensor as sparse_csc_tensor
 from tshim._tensor.sparse import sparse_csr_tensor as sparse_csr_tensor
+from tshim._tensor.storages import StorageBase as StorageBase
 from tshim._tensor.storages import TypedStorage as TypedStorage
 from tshim._tensor.storages import UntypedStorage as UntypedStorage
 from tshim._tensor.storages import is_storage as is_storage
