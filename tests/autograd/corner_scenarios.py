@@ -1,11 +1,18 @@
 """Custom Functions whose outputs share memory, writes to duals, and hooks that get no gradient."""
 
 import functools
+import importlib
 import itertools
 
 from tests.recordings import outcome
 
 SCENARIOS = {}
+
+
+def checkpoint(torch, function, *inputs):
+    return importlib.import_module(f"{torch.__name__}.utils.checkpoint").checkpoint(
+        function, *inputs, use_reentrant=False
+    )
 
 
 def scenario(function):
@@ -190,6 +197,54 @@ def a_hook_cannot_replace_none(torch):
     first, second = x.unbind()
     second.register_hook(lambda grad: torch.tensor(5.0))
     return outcome(first.backward), x.grad
+
+
+@scenario
+def a_checkpoint_calls_no_hook_on_a_path_that_is_not_taken(torch):
+    seen, x, unused = [], torch.ones(2, requires_grad=True), torch.ones(2, requires_grad=True)
+    middle = unused * 2
+    first, second = checkpoint(torch, lambda a, b: (a * 2, b * 3), x, middle)
+    for tensor in unused, middle, second:
+        tensor.register_hook(seen.append)
+    unused.register_post_accumulate_grad_hook(seen.append)
+    first.sum().backward()
+    return seen, x.grad
+
+
+@scenario
+def an_output_of_a_checkpoint_gets_what_later_outputs_send(torch):
+    def layers(x):
+        runs.append(len(runs))
+        first = x * x
+        second = first * first
+        return second * first, first, second
+
+    runs, x = [], torch.tensor([1.0, 2.0], requires_grad=True)
+    last, first, second = checkpoint(torch, layers, x)
+    (slope,) = torch.autograd.grad(last.sum(), first, create_graph=True)
+    curvature = torch.autograd.grad(slope.sum(), x, retain_graph=True)
+    first.retain_grad()
+    second.register_hook(lambda grad: grad * 10)
+    runs.clear()
+    (last + second).sum().backward()
+    return slope, curvature, first.grad, x.grad, runs
+
+
+@scenario
+def a_function_returns_one_new_tensor_twice(torch):
+    class Twice(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return (x.clone(),) * 2
+
+        @staticmethod
+        def backward(ctx, first, second):
+            return first + 10 * second
+
+    x = torch.ones(2, requires_grad=True)
+    first, second = Twice.apply(x)
+    (first.mul_(2) + second).sum().backward()
+    return first is second, x.grad
 
 
 def normalised_layout(name, torch):

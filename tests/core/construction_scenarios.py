@@ -278,3 +278,12 @@ def operators_hand_over_their_methods(torch):
     x += 1
     results = [x + 1, 2 * x, x / 4, x < 3, x % 2, 1 | x, x.half(), 5 - x, x & 3, x**2]
     return list(seen), results, x + Foreign(), outcome(lambda: x + "text")
+
+
+@scenario
+def any_sequence_is_an_index(torch):
+    x = torch.arange(6.0).view(3, 2)
+    positions, mask = Indexed([2, 0], [2, 0]), Indexed([False, True, True], [False, True, True])
+    found = [x[positions], x[positions, 1], x[mask]]
+    x[mask] = 9.0
+    return found, x

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ import jax
 
 from tshim._core.stack import interpreted
 from tshim._core.state import state
-from tshim._core.tensor import alias, stand_in, wrap
+from tshim._core.tensor import Tensor, alias, stand_in, wrap
 from tshim._core.trees import map_tensors, tensors_in
 from tshim._core.window import to_physical
 from tshim._dispatch import autocast
@@ -45,7 +46,15 @@ def _outline(roots: Sequence[Edge], exits: Sequence[Any]) -> tuple[list[str], li
     ]
 
 
+def _intermediate(roots: Sequence[Edge], exits: Sequence[Any]) -> list[int]:
+    """The outputs that others were computed from, latest first."""
+    outside = {edge[0] for edge in exits}
+    inner = {edge for node in reachable(roots, outside) if node not in outside for edge in node.edges}
+    return sorted((n for n, edge in enumerate(roots) if edge in inner), key=lambda n: -roots[n][0].sequence)
+
+
 class CheckpointFunctionBackward(Node):
+    is_region = True
     # That of the first run, if the second is to be checked against it.
     outline: tuple[list[str], list[Any]] | None = None
 
@@ -58,6 +67,44 @@ class CheckpointFunctionBackward(Node):
         self.positions: list[int] = []
 
     def apply(self, grads: Grads, needed: tuple[bool, ...]) -> Grads:
+        again = engine.current().notes.pop((self, "again"), None)
+        if again is None:
+            again, grads = self._run_again(grads)
+        edges: Any = self.edges
+        sinks = [edge for edge, flag in zip(edges, needed, strict=True) if flag]
+        found = self._send(again, grads, sinks, retain_graph=state.grad_enabled)
+        results = [found.get(edge) for edge in edges]
+        # Or XLA would leave the weights' gradients until last, and hold what they need meanwhile.
+        return _behind_barrier(results) if state.trace is not None and not state.grad_enabled else results
+
+    def total(self, grads: Grads, number: int) -> Tensor | None:
+        notes = engine.current().notes
+        if (self, "again") not in notes:
+            notes[self, "again"], grads = self._run_again(grads)
+        again = notes[self, "again"]
+        return None if again[number] is None else self._send(again, grads, [again[number]], True).get(again[number])
+
+    def _send(self, again: list[Any], grads: Grads, sinks: list[Edge], retain_graph: bool) -> dict[Edge, Tensor]:
+        roots = [(edge, grad) for edge, grad in zip(again, grads, strict=True) if grad is not None]
+        if any(edge is None for edge, _ in roots):
+            raise CheckpointError("a checkpointed function's result did not require grad when it was run again")
+        # These gradients are whole already, so they replace what later outputs send.
+        for number in engine.current().notes.get(self, ()):
+            node, output = again[number]
+            node.tensor_hooks = node.tensor_hooks or {}
+            node.tensor_hooks.setdefault(output, OrderedDict())[-1] = lambda _, whole=grads[number]: whole
+        outside = {edge[0] for edge in self.edges if edge}
+        return engine.run(
+            roots,
+            create_graph=state.grad_enabled,
+            retain_graph=retain_graph,
+            sinks=sinks,
+            accumulate=False,
+            boundary=outside,
+        )
+
+    def _run_again(self, grads: Grads) -> tuple[list[Any], Grads]:
+        """The edges of the outputs in a second run, and the gradients to send along them."""
         self.check_saved()
         create_graph, arguments = state.grad_enabled, self.arguments
         if state.trace is not None and not create_graph:
@@ -76,23 +123,13 @@ class CheckpointFunctionBackward(Node):
         again = [outputs[position] for position in self.positions if position < len(outputs)]
         if [(each.shape, each.dtype) for each in again] != [(spec.shape, spec.dtype) for spec in self.outputs]:
             raise CheckpointError("a checkpointed function returned other shapes or dtypes when it was run again")
-        roots: Any = [(history.edge_of(out), grad) for out, grad in zip(again, grads, strict=True) if grad is not None]
-        if any(edge is None for edge, _ in roots):
-            raise CheckpointError("a checkpointed function's result did not require grad when it was run again")
+        edges = list(map(history.edge_of, again))
         if self.outline is not None:
-            kinds, shapes = _outline([edge for edge in map(history.edge_of, again) if edge], self.edges)
+            kinds, shapes = _outline([edge for edge in edges if edge], self.edges)
             # Other nodes prove nothing, since a compiled function inside may have been eager the first time.
             if kinds == self.outline[0] and shapes != self.outline[1]:
                 raise CheckpointError("a checkpointed function made tensors of other shapes or dtypes when run again")
-        del outputs, again
-        edges: Any = self.edges
-        sinks, outside = [edge for edge, flag in zip(edges, needed, strict=True) if flag], {edge[0] for edge in edges}
-        found = engine.run(
-            roots, create_graph=create_graph, retain_graph=create_graph, sinks=sinks, accumulate=False, boundary=outside
-        )
-        results = [found.get(edge) for edge in edges]
-        # Or XLA would leave the weights' gradients until last, and hold what they need meanwhile.
-        return _behind_barrier(results) if state.trace is not None and not create_graph else results
+        return edges, grads
 
     def release(self) -> None:
         self.arguments, self.versions, self.freed = None, [], True
@@ -114,7 +151,14 @@ def _behind_barrier(values: Any) -> Any:
 
 
 @interpreted("checkpoint")
-def run(function: Callable[..., Any], arguments: Any, keep_draws: bool, contexts: Sequence[Any], checked: bool) -> Any:
+def run(
+    function: Callable[..., Any],
+    arguments: Any,
+    keep_draws: bool,
+    contexts: Sequence[Any],
+    checked: bool,
+    reentrant: bool,
+) -> Any:
     """Call `function(*arguments[0], **arguments[1])`, and put one node in place of the graph that it records."""
     node = CheckpointFunctionBackward(function, arguments, keep_draws, contexts[1])
     for tensor in tensors_in(arguments):
@@ -127,6 +171,8 @@ def run(function: Callable[..., Any], arguments: Any, keep_draws: bool, contexts
     roots = [stand_in(outputs[n])._edge for n in node.positions]
     node.edges = _exits(roots, start)
     node.outline = _outline(roots, node.edges) if checked else None
+    if len(roots) > 1 and not reentrant:  # a reentrant checkpoint is one node in PyTorch too
+        node.intermediate = _intermediate(roots, node.edges)
     node.outputs, node.sequence = [outputs[n]._spec for n in node.positions], next_sequence()
     for number, position in enumerate(node.positions):
         old = outputs[position]

@@ -53,6 +53,7 @@ def run(
     waiting, useful = _count_dependencies([node for (node, _), _ in roots], None if sinks is None else wanted, boundary)
     pending: dict[Node, list[Any]] = {}
     captured: dict[Edge, Tensor] = {}
+    given_none: set[Node] = set()
 
     def walk(own: Pass) -> None:
         for edge, grad in roots:
@@ -63,7 +64,7 @@ def run(
         while ready:
             node = heapq.heappop(ready)[2]
             grads = pending.pop(node, None)
-            if grads is None and node.has_hooks:  # they are called with None
+            if grads is None and node in given_none and node.has_hooks:  # they are called with None
                 grads = [None] * (len(node.outputs) or 1)
             if grads is not None and (node.tensor_hooks or node.intermediate) and node not in boundary:
                 _show(node, grads, wanted.get(node, ()))
@@ -86,9 +87,11 @@ def run(
                 node.release()
             for out, flag, result in zip(edges, needed, results, strict=True):
                 if flag and out is not None:
+                    after = out[0]
                     if result is not None:
                         _add(pending, out, result)
-                    after = out[0]
+                    elif not node.is_region and (grads is not None or node in given_none):
+                        given_none.add(after)
                     left = waiting[after] = waiting[after] - 1
                     if not left:
                         heapq.heappush(ready, (-after.sequence, next_sequence(), after))
@@ -202,6 +205,8 @@ def _show(node: Node, grads: list[Any], wanted: Collection[int]) -> None:
         if number in node.intermediate and (hooks.get(number) or number in wanted or number in (node.retained or ())):
             grads[number] = node.total(grads, number)
             totals += [] if grads[number] is None else [number]
+        if grads[number] is None and node.is_region:
+            continue
         for hook in list(hooks.get(number, {}).values()):
             old, new = grads[number], hook(grads[number])
             if new is None:

@@ -39,7 +39,9 @@ class Node:
     after_hooks: dict[int, Callable[..., Any]] | None = None  # a leaf's, for when its `.grad` is updated
     # A leaf's too, for DistributedDataParallel. It is no hook: whoever sets it does so again inside a trace.
     watcher: Callable[[], None] | None = None
-    # For a node that stands for many: the outputs that others of its outputs were computed from, latest first.
+    # It stands for many of PyTorch's. Its None means that the pass did not come that way, so no hook is told of it.
+    is_region = False
+    # For a region: the outputs that others of its outputs were computed from, latest first.
     intermediate: Sequence[int] = ()
 
     def total(self, grads: Grads, number: int) -> Tensor | None:

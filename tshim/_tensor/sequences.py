@@ -12,7 +12,7 @@ from tshim._core.tensor import Tensor
 from tshim._registry import promotion
 
 
-def _is_sequence(data: Any) -> bool:
+def is_sequence(data: Any) -> bool:
     if isinstance(data, (np.ndarray, Tensor)):
         return bool(data.ndim)
     return hasattr(data, "__len__") and hasattr(data, "__getitem__") and not isinstance(data, (dict, np.generic))
@@ -40,7 +40,7 @@ class _Reader:
             raise TypeError(f"new(): invalid data type '{type(data).__name__}'")
         if isinstance(data, (list, tuple, range)):
             return self._items(data)
-        return self._container(data) if _is_sequence(data) else self.read(self._number(data))
+        return self._container(data) if is_sequence(data) else self.read(self._number(data))
 
     def _number(self, data: Any) -> Any:
         if isinstance(data, (int, float)):
@@ -59,9 +59,9 @@ class _Reader:
             self.found.update(dtypes.of_kind(dtypes.FROM_PYTHON[kind].kind) for kind in kinds)
             return items
         # The first item decides: after a row a tensor is a row, and otherwise it is a number.
-        has_rows = _is_sequence(items[0]) and not isinstance(items[0], Tensor)
+        has_rows = is_sequence(items[0]) and not isinstance(items[0], Tensor)
         found = [self.read(list(item) if has_rows and isinstance(item, Tensor) else item) for item in items]
-        if len(kinds) > 1 and any(_is_sequence(item) is not has_rows for item in found):
+        if len(kinds) > 1 and any(is_sequence(item) is not has_rows for item in found):
             raise TypeError("the data has both numbers and sequences at one depth")
         return found
 
@@ -71,12 +71,12 @@ class _Reader:
         if getattr(data, "ndim", None) == 1 and isinstance(own := getattr(data, "dtype", None), np.dtype):
             return self._items(items) if own.kind not in "biufc" else self.read(np.array(items, own))
         try:
-            has_rows = bool(items) and _is_sequence(data[0])
+            has_rows = bool(items) and is_sequence(data[0])
         except LookupError:
             raise ValueError(f"could not determine the shape of a {name}, which has no item 0") from None
         if len(items) != len(data):
             raise ValueError(f"a {name} of length {len(data)} gave {len(items)} items. Pass its .to_numpy().")
-        if has_rows and not _is_sequence(items[0]):
+        if has_rows and not is_sequence(items[0]):
             raise TypeError(f"iterating over a {name} does not give its rows. Pass its .to_numpy().")
         if self.dtype is not None or has_rows:
             return self._items(items)

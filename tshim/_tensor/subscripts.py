@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ from tshim._ops.slices import select, sliced
 from tshim._ops.views import unsqueeze
 from tshim._registry import aten
 from tshim._tensor.construction import tensor as make_tensor
+from tshim._tensor.sequences import is_sequence
 
 _new = object.__new__
 _MASKS = (dtypes.bool, dtypes.uint8)
@@ -45,7 +46,7 @@ def _part(item: Any) -> Any:
         if step <= 0:
             raise ValueError("slice step cannot be zero" if step == 0 else "step must be greater than zero")
         return slice(_bound(item.start), _bound(item.stop), step)
-    if isinstance(item, (np.ndarray, Sequence)) and not isinstance(item, str):
+    if isinstance(item, np.ndarray) or (is_sequence(item) and not isinstance(item, (Tensor, str))):
         item = make_tensor(item, device=CPU)
         if item.dtype not in _MASKS and (cls is not np.ndarray or item.dtype.kind == dtypes.INTEGER):
             item = item.to(dtypes.int64)
@@ -63,8 +64,10 @@ def _part(item: Any) -> Any:
 
 def _means_tuple(index: Any) -> bool:
     """PyTorch reads a short list that holds anything but numbers as one item for each dimension."""
-    nested = (Tensor, Sequence, np.ndarray, slice, type(None), type(...))
-    return isinstance(index, list) and len(index) < 32 and any(isinstance(item, nested) for item in index)
+    if not isinstance(index, list) or len(index) >= 32:
+        return False
+    nested = (Tensor, np.ndarray, slice, type(None), type(...))
+    return any(type(item) is not int and (isinstance(item, nested) or is_sequence(item)) for item in index)
 
 
 def _dims_used(part: Any) -> int:

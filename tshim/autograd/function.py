@@ -108,7 +108,7 @@ class Function:
             raise RuntimeError("Some elements marked as dirty during the forward method were not returned as output.")
         for tensor in ctx.dirty_tensors:
             stand_in(tensor)._counter.version += 1
-        outputs = [_owned(output, tensors, outputs[:n], ctx) for n, output in enumerate(outputs)]
+        outputs = [_owned(output, tensors, ctx) for output in outputs]
         for dual in state.duals:
             _push_forward(cls, ctx, dual, args, outputs)
         if state.grad_enabled and any(edges):
@@ -124,12 +124,12 @@ class InplaceFunction(Function):
         self.inplace = inplace
 
 
-def _owned(output: Any, inputs: Sequence[Tensor], earlier: Sequence[Any], ctx: FunctionCtx) -> Any:
+def _owned(output: Any, inputs: Sequence[Tensor], ctx: FunctionCtx) -> Any:
     """The output as a tensor whose history may be replaced: a view of it, if someone else has it too."""
     if not isinstance(output, Tensor) or _among(output, ctx.dirty_tensors):
         return output
     own = stand_in(output)
-    if _among(output, (*inputs, *earlier)) or own._edge not in (None, DEAD_END):
+    if _among(output, inputs) or own._edge not in (None, DEAD_END):
         base, view = own if own._view is None else own._view[0], alias(own, own._spec, own._offset)
         if _among(output, ctx.non_differentiable):
             return _excluded(view, ctx)

@@ -92,15 +92,15 @@ def checkpoint(
     """
     if determinism_check not in ("default", "none"):
         raise ValueError(f"determinism_check should be 'default' or 'none', not {determinism_check!r}")
-    if _style(use_reentrant):
+    if reentrant := _style(use_reentrant):
         if kwargs or debug or context_fn is not noop_context_fn:
             raise ValueError("keyword arguments, `context_fn` and `debug` need use_reentrant=False")
         if not check_backward_validity(args):
             return no_grad()(function)(*args)
     if not state.grad_enabled:
         return function(*args, **kwargs)
-    checked = determinism_check == "default" and use_reentrant is False
-    return recompute.run(function, (args, kwargs), preserve_rng_state, context_fn(), checked)
+    checked = determinism_check == "default" and not reentrant
+    return recompute.run(function, (args, kwargs), preserve_rng_state, context_fn(), checked, reentrant)
 
 
 def _chain(functions: Sequence[Callable[[Any], Any]], value: Any) -> Any:

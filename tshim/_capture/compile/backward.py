@@ -140,6 +140,8 @@ class Tape:
 
 
 class CompiledFunctionBackward(Node):
+    is_region = True
+
     def __init__(self, tape: Tape, edges: Sequence[Edge | None], residuals: list[Any]) -> None:
         self.tape, self.edges, self.outputs, self.sequence = tape, edges, tape.outputs, next_sequence()
         self.residuals, self.intermediate = residuals, tape.intermediate
