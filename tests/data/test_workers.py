@@ -10,6 +10,7 @@ import threading
 import time
 import warnings
 from multiprocessing import resource_tracker, shared_memory
+from multiprocessing.shared_memory import SharedMemory
 
 import numpy as np
 import pytest
@@ -260,6 +261,24 @@ def test_a_shared_value_that_is_a_global_of_a_module(tmp_path, monkeypatch):
         assert (module.A.value, module.B[0]) == (1, 2)
     finally:
         del sys.modules["loader_counts"]
+
+
+def test_arrays_and_tensors_over_the_standard_librarys_memory_stay_shared():
+    block = SharedMemory(create=True, size=32)
+    block.unlink()
+    views = [
+        tshim.from_numpy(np.ctypeslib.as_array(multiprocessing.Array("f", 4).get_obj()).reshape(2, 2))[1],
+        tshim.frombuffer(multiprocessing.RawArray("f", 2), dtype=tshim.float32),
+        np.frombuffer(multiprocessing.RawArray("d", 3))[1:],
+        np.ndarray(2, np.int64, block.buf, 16),
+    ]
+
+    def fill(_):
+        for view in views:
+            view[1] += 3
+
+    in_workers(fill, timeout=60)
+    assert [view.tolist() for view in views] == [[0, 3]] * 4
 
 
 class Locked(data.IterableDataset):

@@ -1,6 +1,11 @@
 """How arrays and tensors are pickled for another process: as geometry, with their bytes set aside."""
 
+import gc
+import mmap
+import os
 from collections.abc import Callable
+from multiprocessing.heap import Arena
+from multiprocessing.shared_memory import SharedMemory
 from typing import Any
 
 import numpy as np
@@ -9,7 +14,7 @@ from numpy.lib.array_utils import byte_bounds
 from tshim._core import shared_memory
 from tshim._core.buffer import PinnedBuffer, buffer_of
 from tshim._core.device import CPU, META
-from tshim._core.shared_memory import Array
+from tshim._core.shared_memory import Array, Descriptor
 from tshim._core.spec import Spec, spec_of
 from tshim._core.storage import Storage
 from tshim._core.tensor import Tensor, wrap
@@ -55,6 +60,34 @@ def rebuild_array(cls: Any, memory: Any, offset: int, shape: Any, strides: Any, 
 
 def reopen(filename: str, mode: Any, offset: int, size: int) -> Array:
     return np.memmap(filename, np.uint8, mode, offset, (size,))
+
+
+def shared_by_multiprocessing(root: Array) -> Call | None:
+    """The same memory in another process, if it is that of a `multiprocessing.Array` or a `SharedMemory`."""
+    owner: Any = root.base
+    while True:
+        if isinstance(owner, memoryview):
+            owner = owner.obj
+        elif hasattr(owner, "_b_base_"):  # of ctypes
+            owner = owner._wrapper.create_memoryview() if hasattr(owner, "_wrapper") else owner._b_base_
+        else:
+            break
+    if type(owner) is not mmap.mmap or isinstance(root, np.memmap) or memoryview(owner).readonly:
+        return None
+    for each in gc.get_objects():  # a mapping does not know its file
+        if type(each) is Arena and each.buffer is owner:
+            number = each.fd
+        elif issubclass(type(each), SharedMemory) and each._mmap is owner:
+            number = each._fd
+        else:
+            continue
+        offset = root.ctypes.data - np.frombuffer(owner, np.uint8).ctypes.data
+        return Call(_map_again, Descriptor(os.dup(number)), offset, root.nbytes)
+    return None
+
+
+def _map_again(file: Descriptor, offset: int, size: int) -> Array:
+    return np.frombuffer(mmap.mmap(file.number, 0), np.uint8, size, offset)
 
 
 def layout_of(spec: Spec) -> Reduction:

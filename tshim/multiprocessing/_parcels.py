@@ -166,6 +166,8 @@ class _Packer(cloudpickle.Pickler):
         # The file does not show what was written in mode "c".
         if isinstance(root, np.memmap) and root.mode != "c" and root.filename and os.path.exists(root.filename):
             return Call(_arrays.reopen, root.filename, "r" if root.mode == "r" else "r+", root.offset, root.nbytes)
+        if (shared := _arrays.shared_by_multiprocessing(root)) is not None:
+            return shared
         data = _arrays.raw_bytes(root)
         return self._block(data) if root.nbytes > self.inline else Call(bytearray, data.tobytes())
 
