@@ -39,6 +39,7 @@ def test_a_schedule_picks_steps_and_hands_over_each_cycle(tmp_path):
         for _ in range(6):
             recording.step()
     assert cycles == [["ProfilerStep#2", "ProfilerStep#3"], ["ProfilerStep#6"]]
+    assert [event.key for event in recording.key_averages()] == ["ProfilerStep*"]
     assert ["traceEvents" in json.loads(gzip.decompress(path.read_bytes())) for path in tmp_path.iterdir()] == [
         True
     ] * 2

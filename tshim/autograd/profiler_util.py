@@ -108,7 +108,8 @@ class EventList(list[FunctionEvent]):
         groups: dict[tuple[str, str], FunctionEvent] = {}
         for event in self:
             shapes = event.input_shapes if group_by_input_shapes else ()
-            total = groups.setdefault((event.name, str(shapes)), FunctionEvent(event.name, shapes, False, count=0))
+            name = "ProfilerStep*" if event.name.startswith("ProfilerStep#") else event.name
+            total = groups.setdefault((name, str(shapes)), FunctionEvent(name, shapes, False, count=0))
             total.add(event)
         totals = EventList(groups.values())
         totals.shows_shapes, totals.shows_memory = group_by_input_shapes, self.shows_memory
