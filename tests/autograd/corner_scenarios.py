@@ -247,6 +247,33 @@ def a_function_returns_one_new_tensor_twice(torch):
     return first is second, x.grad
 
 
+@scenario
+def gradients_are_retained_in_and_after_nested_checkpoints(torch):
+    def inner(x):
+        first = x * x
+        return first, first * x, first
+
+    def retaining(x):
+        inside.append(x * x)
+        inside[-1].retain_grad()
+        return inside[-1] * x
+
+    inside, x = [], torch.tensor([1.0, 2.0], requires_grad=True)
+    first, second, same = checkpoint(torch, lambda x: checkpoint(torch, inner, x), x)
+    first.retain_grad()
+    (second + same + checkpoint(torch, retaining, x)).sum().backward()
+    return first.grad, inside[0].grad, x.grad
+
+
+@scenario
+def an_unused_state_of_a_recurrent_layer_calls_no_hook(torch):
+    seen = []
+    output, state = torch.nn.RNN(1, 1)(torch.ones(2, 1, 1))
+    state.register_hook(seen.append)
+    output.sum().backward()
+    return seen
+
+
 def normalised_layout(name, torch):
     found = []
     for training, is_last in itertools.product((False, True), repeat=2):

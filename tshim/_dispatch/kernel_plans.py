@@ -227,6 +227,7 @@ class KernelPlan(Plan):
 
         name = definition.node(self.call) if callable(definition.node) else definition.node
         self.node_name = name or source.node or source.base.title().replace("_", "") + "Backward0"
+        self.is_region = definition.is_region
         self.constant = positions([*definition.constant, *definition.writes])
         if inert := definition.inert and definition.inert(self.call):
             self.inert = positions(arguments if inert is True else inert)

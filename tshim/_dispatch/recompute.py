@@ -37,20 +37,29 @@ def _exits(roots: Sequence[Edge], start: int) -> list[Edge]:
     return [edge for edge in seen if not _made_since(edge, start) and edge is not DEAD_END]
 
 
-def _outline(roots: Sequence[Edge], exits: Sequence[Any]) -> tuple[list[str], list[Any]]:
-    """The kinds of a region's nodes, and the shapes and dtypes of their results."""
+def _inside(roots: Sequence[Edge], exits: Sequence[Any]) -> list[Node]:
     outside = {edge[0] for edge in exits}
-    nodes = [node for node in reachable(roots, outside) if node not in outside]
+    return [node for node in reachable(roots, outside) if node not in outside]
+
+
+def _outline(nodes: Sequence[Node]) -> tuple[list[str], list[Any]]:
+    """The kinds of a region's nodes, and the shapes and dtypes of their results."""
     return [node.name() for node in nodes], [
         (each.shape, each.dtype) for node in nodes for each in node.outputs if each
     ]
 
 
-def _intermediate(roots: Sequence[Edge], exits: Sequence[Any]) -> list[int]:
+def _intermediate(roots: Sequence[Edge], nodes: Sequence[Node]) -> list[int]:
     """The outputs that others were computed from, latest first."""
-    outside = {edge[0] for edge in exits}
-    inner = {edge for node in reachable(roots, outside) if node not in outside for edge in node.edges}
-    return sorted((n for n, edge in enumerate(roots) if edge in inner), key=lambda n: -roots[n][0].sequence)
+    inner = {edge for node in nodes for edge in node.edges}
+    places = {(node, number): place for node in nodes for place, number in enumerate(node.intermediate)}
+    numbers = [n for n, edge in enumerate(roots) if edge in inner or edge in places]
+    return sorted(numbers, key=lambda n: (-roots[n][0].sequence, places.get(roots[n], -1)))
+
+
+def _notes() -> dict[Any, Any]:
+    """Those of the running pass. There is none while `compile` traces a node ahead of its pass."""
+    return {} if state.backward_pass is None else state.backward_pass.notes
 
 
 class CheckpointFunctionBackward(Node):
@@ -67,7 +76,7 @@ class CheckpointFunctionBackward(Node):
         self.positions: list[int] = []
 
     def apply(self, grads: Grads, needed: tuple[bool, ...]) -> Grads:
-        again = engine.current().notes.pop((self, "again"), None)
+        again = _notes().pop((self, "again"), None)
         if again is None:
             again, grads = self._run_again(grads)
         edges: Any = self.edges
@@ -78,7 +87,7 @@ class CheckpointFunctionBackward(Node):
         return _behind_barrier(results) if state.trace is not None and not state.grad_enabled else results
 
     def total(self, grads: Grads, number: int) -> Tensor | None:
-        notes = engine.current().notes
+        notes = _notes()
         if (self, "again") not in notes:
             notes[self, "again"], grads = self._run_again(grads)
         again = notes[self, "again"]
@@ -89,7 +98,7 @@ class CheckpointFunctionBackward(Node):
         if any(edge is None for edge, _ in roots):
             raise CheckpointError("a checkpointed function's result did not require grad when it was run again")
         # These gradients are whole already, so they replace what later outputs send.
-        for number in engine.current().notes.get(self, ()):
+        for number in _notes().get(self, ()):
             node, output = again[number]
             node.tensor_hooks = node.tensor_hooks or {}
             node.tensor_hooks.setdefault(output, OrderedDict())[-1] = lambda _, whole=grads[number]: whole
@@ -125,7 +134,7 @@ class CheckpointFunctionBackward(Node):
             raise CheckpointError("a checkpointed function returned other shapes or dtypes when it was run again")
         edges = list(map(history.edge_of, again))
         if self.outline is not None:
-            kinds, shapes = _outline([edge for edge in edges if edge], self.edges)
+            kinds, shapes = _outline(_inside([edge for edge in edges if edge], self.edges))
             # Other nodes prove nothing, since a compiled function inside may have been eager the first time.
             if kinds == self.outline[0] and shapes != self.outline[1]:
                 raise CheckpointError("a checkpointed function made tensors of other shapes or dtypes when run again")
@@ -167,16 +176,20 @@ def run(
     with contexts[0]:
         result = function(*arguments[0], **arguments[1])
     outputs = tensors_in(result)
-    node.positions = [n for n, tensor in enumerate(outputs) if _made_since(history.edge_of(tensor), start)]
+    firsts = {id(tensor): n for n, tensor in reversed(list(enumerate(outputs)))}
+    node.positions = [n for n in sorted(firsts.values()) if _made_since(history.edge_of(outputs[n]), start)]
     roots = [stand_in(outputs[n])._edge for n in node.positions]
     node.edges = _exits(roots, start)
-    node.outline = _outline(roots, node.edges) if checked else None
+    nodes = _inside(roots, node.edges)
+    if any(each.retained for each in nodes):
+        return result  # a second run would give the gradient to another tensor than the one that asked for it
+    node.outline = _outline(nodes) if checked else None
     if len(roots) > 1 and not reentrant:  # a reentrant checkpoint is one node in PyTorch too
-        node.intermediate = _intermediate(roots, node.edges)
+        node.intermediate = _intermediate(roots, nodes)
     node.outputs, node.sequence = [outputs[n]._spec for n in node.positions], next_sequence()
+    replacements = {}
     for number, position in enumerate(node.positions):
         old = outputs[position]
-        outputs[position] = duals.carry(old, alias(old, old._spec, old._offset, type(old)))
-        outputs[position]._edge = (node, number)
-    replacements = iter(outputs)
-    return map_tensors(result, lambda tensor: next(replacements)) if node.positions else result
+        new = replacements[id(old)] = duals.carry(old, alias(old, old._spec, old._offset, type(old)))
+        new._edge = (node, number)
+    return map_tensors(result, lambda tensor: replacements.get(id(tensor), tensor)) if replacements else result

@@ -119,6 +119,8 @@ class Kernel(Definition):
     differentiable: bool | tuple[bool, ...] = True
     # The tensors that this call passes None back to, and not zeros; True for all. It gets the same call as `check`.
     inert: Callable[[dict[str, Any]], bool | Collection[str]] | None = None
+    # In PyTorch each result has a node of its own, so the hooks of an unused result are not called.
+    is_region: bool = False
     # Tensors that get no gradient.
     constant: Collection[str] = ()
     # Tensors that are updated although the schema does not say so.

@@ -59,6 +59,7 @@ class Plan(Computation):
     inert: Collection[int] = ()
     # Set for a function that is linear in all its operands, to skip finding out that backward reads none.
     linear = False
+    is_region = False
     recomputes = False
     # Takes the call's tensors and numbers, checks them, and gives the numbers that `compute` reads.
     prepare: Callable[[Sequence[Tensor], Sequence[Any]], Sequence[Any]] | None = None
@@ -337,6 +338,10 @@ class PlanNode(Node):
     versions: list[tuple[Counter, int, Spec]]
     frees = False
     unpack: Callable[[Any], Tensor] | None = None
+
+    @property
+    def is_region(self) -> bool:  # type: ignore[override]
+        return self.plan.is_region
 
     def pack(self) -> None:
         """Hand what is saved to the innermost saved-tensor hook."""

@@ -47,7 +47,7 @@ def _check_cell(mode: str, x: Shape, states: States, weights: Sequence[Any]) -> 
 
 
 def _define_cell(mode: str) -> None:
-    @kernel(f"{mode}_cell", **_OPTIONS, precision="matmul")
+    @kernel(f"{mode}_cell", **_OPTIONS, precision="matmul", is_region=True)
     def cell(x: Array, /, hx: Any, w_ih: Array, w_hh: Array, b_ih: Array | None, b_hh: Array | None) -> Any:
         states = tuple(hx) if mode == "lstm" else (hx,)
         _check_cell(mode, x.shape, states, (w_ih, w_hh, b_ih, b_hh))
@@ -139,7 +139,7 @@ def _define_stack(name: str, pick: Callable[[Any], Any], extra: str = "", **opti
     kernel(schema, **_OPTIONS, precision="rnn", operands=("x", "hx", "params"), any_device=True, **options)(function)
 
 
-_RECORDED: dict[str, Any] = {"layout": _time_major, "node": "StackBackward0"}
+_RECORDED: dict[str, Any] = {"layout": _time_major, "node": "StackBackward0", "is_region": True}
 _define_stack("_recurrent", lambda found: found[0], **_RECORDED)
 # A backward pass computes again what it needs of the forward one. These two calls spare it the whole loop.
 _define_stack("_recurrent_trails", lambda found: tuple(jax.tree.leaves(found[1])), differentiable=False)
