@@ -50,7 +50,8 @@ def unread(function):
 def operator_name(function):
     for call in function.decorator_list:
         if isinstance(call, ast.Call) and ast.unparse(call.func) in DEFINERS and isinstance(call.args[0], ast.Constant):
-            return "_" if call.args[0].value.startswith(PRIVATE_OPERATORS) else call.args[0].value.partition(".")[0]
+            name = re.split(r"[.(]", call.args[0].value)[0].rpartition("::")[2]
+            return "_" if name.startswith(PRIVATE_OPERATORS) else name
     return "_"
 
 
