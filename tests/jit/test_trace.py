@@ -5,6 +5,7 @@ import copy
 import math
 import random
 
+import numpy as np
 import pytest
 
 import tshim
@@ -237,3 +238,13 @@ def test_arguments_results_and_methods():
     assert_close([traced(x), traced.twice(x)], [x.flatten(), x * 2])
     assert "aten.mul.Tensor" not in traced.code and jit.export_opnames(traced)[-1] == "aten::mul.Tensor"
     assert_close(tshim.compile(traced, fullgraph=True)(x), x.flatten())
+
+
+def test_numpy_takes_a_recorded_size():
+    def scaled(x):
+        return x / np.sqrt(x.size(1)) * (np.float32(2) * x.size(0)) + int(np.prod(x.shape[1:])) + np.log2(x.size(1))
+
+    traced, other = tshim.jit.trace(scaled, tshim.ones(2, 4)), tshim.ones(3, 4)
+    assert traced(other).tolist() == [[9.0] * 4] * 3
+    with pytest.raises(RuntimeError, match="being 4"):
+        traced(tshim.ones(2, 9))

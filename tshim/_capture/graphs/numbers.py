@@ -18,6 +18,9 @@ BINARY = {name: getattr(operator, name) for name in ("add", "sub", "mul", "trued
 COMPARISONS = {name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
 UNARY: dict[str, Any] = {"neg": operator.neg, "pos": operator.pos, "abs": abs}
 UNARY |= {"floor": math.floor, "ceil": math.ceil, "trunc": math.trunc}
+_UFUNCS = {np.add: "add", np.subtract: "sub", np.multiply: "mul", np.divide: "truediv", np.floor_divide: "floordiv"}
+_UFUNCS |= {np.remainder: "mod", np.power: "pow", np.equal: "eq", np.not_equal: "ne", np.less: "lt", np.greater: "gt"}
+_UFUNCS |= {np.less_equal: "le", np.greater_equal: "ge"}
 
 
 class Number:
@@ -42,6 +45,20 @@ class Number:
     def __getattr__(self, name: str) -> Any:
         getattr(self.value, name)
         return getattr(self.fixed(), name)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        """Arithmetic with NumPy's scalars is followed. Anything else, such as `np.sqrt`, needs the value."""
+        scalars = [
+            each.item() if isinstance(each, np.ndarray | np.generic) and not each.ndim else each for each in inputs
+        ]
+        if (
+            ufunc in _UFUNCS
+            and method == "__call__"
+            and not options
+            and all(isinstance(x, int | float) for x in scalars)
+        ):
+            return getattr(operator, _UFUNCS[ufunc])(*scalars)
+        return getattr(ufunc, method)(*(each.fixed() if type(each) is Number else each for each in inputs), **options)
 
     def __bool__(self) -> bool:
         return self != 0
