@@ -133,6 +133,11 @@ def memory_of_storages(torch):
     return sys.getsizeof(source.untyped_storage()) > 4000, [each[0] for each in made]
 
 
+@scenario
+def asarray_reads_the_bytes_of_a_buffer(torch):
+    return torch.asarray(array.array("h", [1, 2]), dtype=torch.uint8)
+
+
 def _subclasses(torch):
     class Tagged(torch.Tensor):
         def new_empty(self, *args, **kwargs):

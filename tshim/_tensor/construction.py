@@ -1,5 +1,6 @@
 """Tensors from Python data and NumPy arrays."""
 
+import array as array_module
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -212,7 +213,7 @@ def asarray(
     obj: Any, *, dtype: Any = None, device: Any = None, copy: bool | None = None, requires_grad: bool | None = None
 ) -> Tensor:
     """`obj` as a tensor. `copy` says whether it must, or must not, have memory of its own."""
-    if isinstance(obj, (bytes, bytearray, memoryview)):
+    if isinstance(obj, (bytes, bytearray, memoryview, array_module.array)):
         obj = frombuffer(obj, dtype=dtype or dtypes.get_default_dtype())
     elif hasattr(obj, "untyped"):
         obj = obj._tensor(dtype)  # a storage is read as raw bytes too
