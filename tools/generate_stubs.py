@@ -236,7 +236,7 @@ def _tensor_stub() -> str:
             getter: Any = member.fget
             returned = inspect.signature(getter).return_annotation
             lines.append(f"{name}: {'_Tensor' if hasattr(getter, 'overloads') else _annotation(returned)}")
-        elif inspect.isfunction(function := getattr(tshim.Tensor, name)):
+        elif inspect.isfunction(function := getattr(tshim.Tensor, name, None)):
             lines += _function(name, function, method=True)
     # Programs hang attributes of their own on tensors. A `__getattr__` would hide every misspelt method.
     lines.append("def __setattr__(self, name: str, value: Any) -> None: ...")

@@ -4,7 +4,7 @@ PROGRAM = """
 import importlib, mmap, os, pkgutil, signal, socket, sys
 # Other packages choose their own imports by `sys.platform`, so they load first.
 import cloudpickle, jax, multiprocessing.connection, multiprocessing.pool, multiprocessing.resource_tracker
-import optax, scipy.special, shutil, subprocess
+import multiprocessing.shared_memory, optax, scipy.special, shutil, subprocess
 
 for name in "fcntl grp pty pwd readline resource syslog termios tty _posixshmem _posixsubprocess".split():
     sys.modules[name] = None
@@ -25,7 +25,7 @@ for module, starts in absent.items():
 import tshim
 
 for found in pkgutil.walk_packages(tshim.__path__, "tshim."):
-    if "__main__" not in found.name and "tensorboard" not in found.name:
+    if not any(part in found.name for part in ("__main__", "tensorboard", "onnx._")):  # the last two need extras
         importlib.import_module(found.name)
 
 tshim.install()
