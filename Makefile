@@ -5,13 +5,15 @@ LIBRARIES ?= .venv-libraries
 CENSUS ?= .venv-census
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-accelerators replay-cuda replay-tpu test-libraries test-foreign census test-census record-census lint reference record-libraries bench
+.PHONY: demo test test-simulated test-accelerators replay-cuda replay-tpu test-libraries test-foreign census test-census record-census lint reference record-libraries bench
 
 demo: $(VENV)/ready
 	$(BIN)/python -m tshim examples/gpt.py
 
 test: $(VENV)/ready
 	$(BIN)/python -m pytest -n 2 $(TESTS)
+
+test-simulated: $(VENV)/ready
 	TSHIM_SIMULATE=cuda $(BIN)/python -m pytest -n 2 tests/accelerator tests/fusion
 
 # The conformance slice on a simulated GPU and TPU, side by side, with each program lowered for the real platform too.

@@ -222,3 +222,12 @@ def test_training_and_evaluation_in_turn_are_traced_once_each():
     for training in (True, False) * 3:
         compiled.train(training)(x)
     assert len(tshim.explain(compiled, x).history) == 2
+
+
+def test_a_template_in_tshims_own_code_guards_no_further_attributes():
+    layer = tshim.nn.Upsample(scale_factor=2)
+    compiled, counts = tshim.compile(layer, fullgraph=True), []
+    for layer.step in range(3):
+        assert compiled(tshim.ones(1, 1, 2)).tolist() == [[[1] * 4]]
+        counts.append(tshim.stats().kernels_compiled)
+    assert counts[0] == counts[-1]

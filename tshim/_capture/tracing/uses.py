@@ -138,7 +138,7 @@ class Uses:
             return self._store_item(frame, use, origin)
         if origin is Origin.USER and use.name in trust.UNGUARDED_ATTRIBUTES:
             self._refuse(f"it uses `{use.name}`")
-        if use.name in ("format", "format_map"):
+        if use.name in ("format", "format_map") and origin is not Origin.OWN:  # tshim's templates name no attribute
             self._name(formatted_attributes(use.constant)) if use.constant else self._reflect([object])
         if use.name not in trust.REFLECTING or frame.f_globals.get("__name__") == _MEMBERS:
             return None
