@@ -115,7 +115,16 @@ def test_a_trace_whose_tensor_another_thread_changes_is_not_kept(meanwhile):
     assert not scaled(torch.ones(3)).requires_grad
 
 
-def test_what_another_thread_changes_during_a_trace_is_no_effect_of_the_function(meanwhile):
+@pytest.fixture
+def company():
+    """A second thread, as a program has whose jobs come from one. With none, every change is the function's own."""
+    release = threading.Event()
+    threading.Thread(target=release.wait).start()
+    yield
+    release.set()
+
+
+def test_what_another_thread_changes_during_a_trace_is_no_effect_of_the_function(meanwhile, company):
     model, jobs = torch.nn.Sequential(torch.nn.Linear(1, 1, bias=False), torch.nn.Dropout(1.0)), []
     optimizer = torch.optim.SGD(model.parameters(), 1.0)
     jobs.append(lambda: (model.eval(), optimizer.param_groups[0].update(lr=0.5)))
@@ -135,11 +144,9 @@ def test_what_another_thread_changes_during_a_trace_is_no_effect_of_the_function
     assert (model.training, optimizer.param_groups[0]["lr"], model[0].weight.item()) == (True, 1.0, -0.5)
 
 
-def test_a_trace_undoes_no_other_threads_change_to_what_it_only_reads(meanwhile):
+def test_a_trace_undoes_no_other_threads_change_to_what_it_only_reads(meanwhile, company):
     flags, buffer, jobs = types.SimpleNamespace(stop=False), [1], []
     jobs.append(lambda: (setattr(flags, "stop", True), buffer.append(2)))
-    release = threading.Event()
-    company = threading.Thread(target=release.wait)
 
     @torch.compile
     def step(x):
@@ -148,11 +155,7 @@ def test_a_trace_undoes_no_other_threads_change_to_what_it_only_reads(meanwhile)
         meanwhile(lambda: jobs and jobs.pop()())
         return parts[0]
 
-    company.start()
-    try:
-        assert [step(torch.ones(())).item() for _ in range(2)] == [3, 3]
-    finally:
-        release.set()
+    assert [step(torch.ones(())).item() for _ in range(2)] == [3, 3]
     assert (flags.stop, buffer) == (True, [1, 2])
 
 
