@@ -7,8 +7,9 @@ from pathlib import Path
 import torch
 from torch import nn
 
-sys.path.append(str(Path(__file__).parent.parent))
-GPT = importlib.import_module("examples.gpt").GPT
+ROOT = Path(__file__).parent.parent
+sys.path += str(ROOT), str(ROOT / "examples")  # a library installs a package named `examples`
+GPT = importlib.import_module("gpt").GPT
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 Problem = tuple[nn.Module, torch.Tensor, torch.Tensor]
