@@ -17,8 +17,8 @@ import numpy as np
 from tshim._core.counts import counts
 from tshim._core.device import CPU, device
 from tshim._core.faults import SHOWN, Site, wait_for_checks
+from tshim._core.mistakes import PACKAGE
 from tshim._core.state import state
-from tshim._execute.errors import PACKAGE
 from tshim._ops.helpers import Check
 
 _OWN = PACKAGE, jax.__path__[0] + os.sep

@@ -3,15 +3,14 @@
 import dis
 import os
 from collections.abc import Sequence
-from pathlib import Path
 from types import TracebackType
 from typing import NoReturn
 
 from tshim._core.device import CPU
 from tshim._core.faults import out_of_memory
+from tshim._core.mistakes import PACKAGE
 from tshim._core.spec import Spec
 
-PACKAGE = str(Path(__file__).parent.parent) + os.sep
 SHOW_FRAMES = bool(os.environ.get("TSHIM_TRACEBACK"))
 # JAX and NumPy refuse a bad shape or dtype with none of these.
 _OWN_FAULTS = (NameError, AttributeError, KeyError, ImportError, AssertionError)

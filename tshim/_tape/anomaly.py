@@ -4,7 +4,7 @@ import traceback
 import warnings
 from typing import Any
 
-from tshim._execute import errors
+from tshim._core.mistakes import PACKAGE
 
 # For the whole process, as in PyTorch.
 enabled = False
@@ -12,7 +12,7 @@ checks_nan = True
 
 
 def origin() -> str:
-    frames = [frame for frame in traceback.extract_stack() if not frame.filename.startswith(errors.PACKAGE)]
+    frames = [frame for frame in traceback.extract_stack() if not frame.filename.startswith(PACKAGE)]
     return "".join(traceback.format_list(frames))
 
 

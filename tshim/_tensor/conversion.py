@@ -16,7 +16,7 @@ from tshim._core.tensor import Tensor, access, extends_tensor, sharding_of
 from tshim._dispatch.overrides import shortcut_for
 from tshim._registry import aten
 from tshim._tensor.construction import from_numpy
-from tshim._tensor.subclasses import WRAPPED
+from tshim._tensor.subclasses import is_wrapper_subclass
 
 _CASTS = {
     **{"bool": dtypes.bool, "byte": dtypes.uint8, "char": dtypes.int8, "short": dtypes.int16, "int": dtypes.int32},
@@ -178,7 +178,7 @@ class _Conversion:
         with unwatched():
             if tensor_contents is not None:
                 return format_tensor(self, tensor_contents)
-            if self._storage.buffer is WRAPPED:
+            if is_wrapper_subclass(self):
                 return f"{type(self).__name__}(..., size={tuple(self.shape)}, dtype={self.dtype})"
             return format_tensor(self) if sharding_of(self) is None else sharding_of(self).mesh._describe(self)
 

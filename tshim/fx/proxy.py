@@ -17,7 +17,7 @@ import numpy as np
 
 from tshim import ops
 from tshim._compat.symbolic import _assert
-from tshim._execute.errors import PACKAGE
+from tshim._core.mistakes import PACKAGE
 from tshim.fx import _targets
 from tshim.fx._codegen import magic_methods, reflectable_magic_methods
 from tshim.fx.graph import Graph

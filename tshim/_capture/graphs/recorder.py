@@ -14,18 +14,18 @@ from tshim._capture.graphs.interpreter import RECORDING
 from tshim._capture.graphs.numbers import Number, plain
 from tshim._capture.graphs.replay import QUERIES, operator_name
 from tshim._core.buffer import Array, Buffer, DeviceBuffer, HostBuffer
+from tshim._core.mistakes import PACKAGE
 from tshim._core.spec import Spec
 from tshim._core.state import state
 from tshim._core.storage import Storage
 from tshim._core.tensor import Tensor
 from tshim._dispatch import dispatch
-from tshim._execute import errors
 from tshim._execute.padding.buffers import unpad
 from tshim._registry import aten
 from tshim._registry.table import Entry
 
-_PLUMBING = tuple(errors.PACKAGE + name for name in ("_capture", "_core", "_dispatch", "_execute", "_tape", "_tensor"))
-_CONTROL_FLOW = errors.PACKAGE + os.path.join("_higher_order_ops", "__init__.py")
+_PLUMBING = tuple(PACKAGE + name for name in ("_capture", "_core", "_dispatch", "_execute", "_tape", "_tensor"))
+_CONTROL_FLOW = PACKAGE + os.path.join("_higher_order_ops", "__init__.py")
 
 
 class Constants:
@@ -254,7 +254,7 @@ def _source() -> tuple[str, str, str]:
     """The user's line that is running, the public file of tshim's that it got here by, if any, and what it called."""
     frame: Any = sys._getframe()
     through = called = ""
-    while frame.f_back is not None and (code := frame.f_code).co_filename.startswith(errors.PACKAGE):
+    while frame.f_back is not None and (code := frame.f_code).co_filename.startswith(PACKAGE):
         through = through or ("" if code.co_filename.startswith(_PLUMBING) else code.co_filename)
         called, frame = called if code.co_name in ("call", "offer", "interpret") else code.co_name, frame.f_back
     return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}", through, called

@@ -1,10 +1,7 @@
 """What the operators of this family share: dtype sets and checks, axes, and picking along an axis."""
 
-import inspect
 import math
-import warnings
 from collections.abc import Callable, Collection
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -27,8 +24,6 @@ WHOLE = dtypes.INTS | dtypes.BOOL | dtypes.WIDE_UNSIGNED
 INTEGER_LANE: dict[str, Any] = {"host": Host.MOVES, "host_dtypes": WHOLE}
 ORDER_LANE: dict[str, Any] = {"host": Host.MOVES, "host_dtypes": WHOLE | dtypes.FULL_FLOATS}
 
-_PACKAGE = str(Path(__file__).parents[2])
-
 
 def refusing(name: str, refused: Collection[dtypes.dtype]) -> Callable[[dict[str, Any]], None]:
     """A `check` for the dtypes of `x` that PyTorch refuses with RuntimeError. `accepts` raises NotImplementedError."""
@@ -45,14 +40,6 @@ def require_dtype(name: str, dtype: Any, accepted: Collection[dtypes.dtype]) -> 
     found = dtypes.from_numpy(dtype)
     if found not in accepted:
         raise NotImplementedError(f"\"{name}\" not implemented for '{found.label}'")
-
-
-def warn(message: str) -> None:
-    """Warn at the user's line."""
-    frame, level = inspect.currentframe(), 1
-    while frame is not None and frame.f_code.co_filename.startswith((_PACKAGE, "<string>")):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, stacklevel=level)
 
 
 def is_floating(x: Array) -> bool:

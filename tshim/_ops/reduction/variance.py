@@ -8,8 +8,9 @@ import numpy as np
 
 from tshim._core import dtypes, sizes
 from tshim._core.casting import kind_of
+from tshim._core.mistakes import warn
 from tshim._ops.helpers import Array, axes_of, divide, require
-from tshim._ops.reduction.common import WHOLE, Axes, Dims, as_rows, averaged, count_over, refusing, warn
+from tshim._ops.reduction.common import WHOLE, Axes, Dims, as_rows, averaged, count_over, refusing
 from tshim._ops.reduction.norms import root, squared
 from tshim._registry import Promote, kernel
 
