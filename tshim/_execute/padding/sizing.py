@@ -68,6 +68,12 @@ class Sizing:
             padded = [(padding, tensor._spec) for tensor in tensors if (padding := tensor._storage.buffer.padding)]
             suspects = {size for pair in padded for size in geometry.sizes_along_padding(*pair)} if padded else None
             choice = choose(suspects, numbers, functools.partial(own.trace_shapes, numbers))
+        with writing.lock:  # threads may choose differently, and the first to have done so decides
+            if self._choose is not None:
+                self._adopt(own, choice)
+        return self.generic
+
+    def _adopt(self, own: Computation, choice: Choice | None) -> None:
         if choice is None:
             own.sizing = None
         elif (generic := choice.generic) is not None:
@@ -81,7 +87,6 @@ class Sizing:
             if changing := state.changing_sizes():
                 changing.update(sizes[n] for places in generic.result_places for n in places if n is not None)
         own.keeps_changing, self._choose = own.keeps_changing or own.sizing is self, None
-        return self.generic
 
     def run(
         self, own: Computation, tensors: Sequence[Tensor], numbers: Sequence[Any], donate: bool, on_host: bool
