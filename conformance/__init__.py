@@ -1,1 +1,1 @@
-"""Records what PyTorch's operators do, and replays the record on tshim. See docs/conformance.md."""
+"""Records what PyTorch's operators do, and replays the record on tshim. See README.md in this folder."""

@@ -1,4 +1,4 @@
-"""Whether tshim opens the models that PyTorch saved, as TorchScript and as .pt2. See docs/pytorch-files.md."""
+"""Whether tshim opens the models that PyTorch saved, as TorchScript and as .pt2. See conformance/README.md."""
 
 from pathlib import Path
 

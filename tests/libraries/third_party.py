@@ -1,4 +1,4 @@
-"""Third-party libraries at work, unmodified. docs/libraries.md says how to record and replay these."""
+"""Third-party libraries at work, unmodified. README.md in this folder says how to record and replay these."""
 
 import io
 

@@ -1,4 +1,21 @@
-"""What differs between types of device. Code asks the policy of a tensor's device, never which backend JAX has."""
+"""What differs between types of device. Code asks the policy of a tensor's device, never which backend JAX has.
+
+Each type of device has a `Policy`: the platform that it lowers for, its random stream, whether it has the host lane,
+when its checks are read, and its precisions. A simulated accelerator is a CPU device with an accelerator's policy.
+
+On an accelerator:
+
+- A flag of three integers passes through each program that has a check or a write (`_core/faults.py`). A check that
+  fails leaves its number there, and writes then select their old values. The host reads the flag with the next value.
+- Numbers and small host arrays stay on the device from their second use (`_execute/constants.py`).
+- An `Executable` is compiled for each value of the settings that it depends on (`_core/numerics.py`).
+- A CPU tensor that a program there writes, such as an optimizer's `step`, keeps that array until it is read.
+- Where the CPU works a float32 result out in float64, there is a formula in float32. Gamma, Dirichlet, Poisson and
+  binomial draws stay in float64, and so do the positions that `interpolate` reads along a padded size.
+- Operators take the dtypes that PyTorch's CUDA kernels add to the CPU's, such as integers in `histc`.
+- cuDNN's attention is two calls, like a recurrent layer: one runs the forward pass unrecorded, and the other records
+  its result with what it kept. It takes masks, odd lengths, single queries and grouped heads.
+"""
 
 import dataclasses
 from typing import Literal

@@ -2,6 +2,46 @@
 
 A call passes the interpreters in the order of their ranks. One is on the stack while its thread has switched it on,
 and for a single call when a tensor among the arguments brings it, as a batched or a sharded one does.
+
+So a trace, a `vmap` result or a mesh changes nothing for other threads and other tensors. The ranks are:
+
+0. Recording an fx graph (`compiler/_fx_graphs.py`): switched on by a callable backend, `_dynamo.explain`.
+1. `__torch_function__` (`_dispatch/overrides.py`): switched on by a function mode; brought by a subclass or
+   tensor-like.
+2. The profiler (`autograd/profiler.py`): switched on by `profile`.
+3. Meshes (`_parallel/sharding/interpreter.py`): brought by a sharded storage.
+4. `vmap` (`_dispatch/vmap.py`): switched on by an open level; brought by a batched buffer.
+5. Autocast (`_dispatch/autocast.py`): switched on by `autocast`.
+6. Graph recording (`_capture/graphs/interpreter.py`): switched on by `jit.trace`, `export`.
+7. `__torch_dispatch__` (`_compat/torch_dispatch/interpreter.py`): switched on by a dispatch mode; brought by a
+   subclass.
+8. `jvp` (`_tape/duals.py`): switched on by a forward pass.
+9. Tracing (`_capture/tracing/interpreter.py`): switched on by `compile`, `cond`, `functionalize`.
+10. `make_fx`'s note of new storages (`fx/experimental/proxy_tensor.py`): switched on by `make_fx`.
+11. The profiler's note of new storages (`autograd/profiler.py`): switched on by `profile_memory`.
+12. Listing operators with their shapes (`jit/_listing.py`): switched on by `jit._get_trace_graph`.
+
+The runtime consults the stack at several stages, such as a public function, an operator, a plan and a kernel; `Stage`
+lists them. A call passes only the interpreters that name its stage. Subscripts, `to`, `detach` and the like are
+shortcuts for operators (`shortcut_for`), and run as those operators while an interpreter `watches`. While autocast is
+alone on the stack, its setting is part of a call's key and its casts are part of the binding.
+
+To add one, write a class in a file of its own, and make one instance:
+
+    class Counting(Interpreter[list[str]]):
+        rank, stages, setting = 40, ("kernel",), "kernel_names"
+
+        def interpret(self, call: Call, rest: Rest) -> Any:
+            state.kernel_names.append(call.target.name)
+            return rest(call)
+
+    names = ["start"]  # it is on the stack while its setting is true
+    with Counting().using(names):
+        x + y
+
+`rest(call)` hands the call on. Any other call made inside `interpret` starts from the top of the stack, so wrap it in
+`self.hidden()` if it should not come back. Add the interpreter to `tests/core/test_interpreters.py`, which stacks each
+pair. A graph of ATen calls cannot be recorded of `vmap` or `jvp`, nor inside `vmap` or a trace: those pairs raise.
 """
 
 from __future__ import annotations

@@ -1,6 +1,6 @@
 """`cat` and `stack` of many tensors, in time, memory and compiles that do not grow faster than their number.
 
-They are joined a few at a time, and the backward pass is views of the gradient.
+More than 16 are joined a few at a time, and the backward pass is views of the gradient.
 """
 
 from __future__ import annotations

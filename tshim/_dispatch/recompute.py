@@ -1,4 +1,14 @@
-"""A stretch of the graph that keeps only its inputs, and runs its forward pass again when backward reaches it."""
+"""A stretch of the graph that keeps only its inputs, and runs its forward pass again when backward reaches it.
+
+The second run has the first one's random state and autocast settings. The gradient is that of the second run, and side
+effects happen twice. `determinism_check` raises if the same operators give other shapes or dtypes there.
+
+`checkpoint` does not call `jax.checkpoint`, which would compile each region anew for each shape, and could not run one
+that branches on values or draws from PyTorch's stream. Under `compile` the second run goes behind the same optimization
+barrier that `jax.checkpoint` lowers to, and the CPU's compiler is told to keep it. Its gradients go through a second,
+so that the weights' are not left until last. A selective checkpoint is two dispatch modes, of which the second hands
+back what the first kept.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""How many bindings and plans are kept. The bound is low while sizes never come back, and grows while they do."""
+"""How many bindings and plans are kept. The bound is low while sizes never come back, and grows while they do.
+
+Plans are kept for 4,096 signatures of calls, or for up to 32,768 while sizes keep coming back.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Finding the `torch` names in a program that tshim lacks, without running the program."""
+"""Finding the `torch` names in a program that tshim lacks, without running the program.
+
+A notebook's cells are counted from 1, text cells included. The Python under magics such as `%time` is read. Shell
+commands and cells in other languages are passed over, and `%run` is not followed.
+"""
 
 import ast
 import functools

@@ -1,4 +1,9 @@
-"""A run of kernels as one XLA program, compiled in another thread."""
+"""A run of kernels as one XLA program, compiled in another thread.
+
+Last bits can change where XLA compiles one kernel's arithmetic differently than it does alone: a multiply-add inside
+it, or the order of a sum on an accelerator, on a mesh, or in a run with convolutions. A small CPU kernel that would
+have run on NumPy joins the run that it reads from. Compiling a run takes extra memory for a few seconds.
+"""
 
 from __future__ import annotations
 

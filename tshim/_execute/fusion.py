@@ -2,6 +2,18 @@
 
 Runs are kept in a tree of their prefixes. On the CPU only counts decide what is fused and when, so a script gives the
 same bits each time that it is run.
+
+docs/fusion.md has the basic counts. These rules refine them:
+
+- Inside a compiled function whose Python runs, a run is compiled and used the second time.
+- A run that records gradients counts once for each backward pass, however many layers repeat it. That ends 256 runs
+  after the last pass.
+- On an accelerator, once one loop is being compiled, the runs between its passes are compiled the third time they come.
+- If a fused loop does something new, such as evaluating, those kernels go one by one until they have a program too.
+- While nearly every run is new, the thread notes only a sample of its kernels.
+- Past 50,000 noted kernels, or 32,768 in programs, all runs are forgotten and learnt again.
+- On the CPU, a ragged step with a product or convolution of 2¹⁹ elements is compiled only after 400 passes in its
+  bucket, since it gains little.
 """
 
 from __future__ import annotations

@@ -6,6 +6,16 @@ the run is just noted. Its results are queued buffers either way, so that the ru
 Passing kernels, whose shapes keep changing, are kept apart, so that those around them form runs that repeat. Those on
 integers wait in a short run of their own, which is fused at first sight, since each would need a compile anyway.
 Kernels on a mesh have a run of their own too, since one program has one list of devices.
+
+A run that leaves the known path launches what waits, and goes on kernel by kernel, so new code keeps the device busy.
+
+- Offsets of views that never moved are constants. If one does move, or another result is held, the run goes kernel by
+  kernel, and after 25 such misses is learnt again.
+- On the CPU a waiting kernel's check on values runs at once: on NumPy, or as a small program of its own.
+- A padded kernel whose size grows is passing. So are other kernels once eight of one name have had their first call at
+  one place, until one of them keeps coming back. Those on integers have their short run only on an accelerator.
+- The results of kernels on a mesh have the shardings that XLA chose when they ran alone.
+- A loop whose count of passes changes is cut at its head, so that its body repeats.
 """
 
 from __future__ import annotations

@@ -1,4 +1,8 @@
-"""The calls that a scripted module has seen, from which it is recorded when it is saved."""
+"""The calls that a scripted module has seen, from which it is recorded when it is saved.
+
+A tensor of up to 65,536 elements is remembered with its values, and a larger one by its shape. When an example is made
+from a first layer, the batch and the sides of an image are free.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,13 @@
-"""The standard library's `multiprocessing`, with processes in which JAX works, and tensors in shared memory."""
+"""The standard library's `multiprocessing`, with processes in which JAX works, and tensors in shared memory.
+
+Processes are forked from a server that has imported JAX and never run it. It starts with the first process, and ends
+with the program, or kills its workers if the program is killed. It imports the program's modules once, except those
+whose import computes or starts threads, which each process imports for itself. The main script's functions and classes
+are sent to each process.
+
+A lock, queue or shared value from the standard library can be sent too. Under its start method `fork`, each use of its
+lock is a message to the parent, which one from this module avoids.
+"""
 
 import multiprocessing as _standard
 import threading as _threading

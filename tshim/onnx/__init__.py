@@ -1,4 +1,21 @@
-"""Exporting a model as ONNX. See docs/onnx.md. Only `export` needs the `onnx` extra."""
+"""Exporting a model as ONNX. See docs/onnx.md. Only `export` needs the `onnx` extra.
+
+Outputs without a name are `output`, `output_1` and so on. The file is written for its opset and not converted, so an
+operator that needs a later opset says which. Dead and repeated nodes are always dropped. torchvision's `nms` and
+`roi_align` have translations.
+
+To add an operator, write a rule. Those in `_core.py` and `_layers.py` make ONNX's nodes, and those in
+`_decompositions.py` are written with them:
+
+    @rule("stack")
+    def stack(parts: Sequence[Value], dim: int) -> Value:
+        return cat([unsqueeze(part, dim) for part in parts], dim)
+
+A rule gets the schema's arguments, and also serves the in-place and `out=` forms. `_translate.py` runs tshim's own
+operator beside it, which settles the result's dtype and whether it is a view. A size may be a `Number`, which is known
+only when the file runs; `fixed(size)` gives the example's value and makes the file check it. Add a case to
+`tests/onnx_export/test_operators.py`, which `make test-libraries` runs.
+"""
 
 import enum
 from collections.abc import Callable

@@ -1,4 +1,9 @@
-"""The names that a file may use under `weights_only=True`."""
+"""The names that a file may use under `weights_only=True`.
+
+By default these are tensors, `Parameter`s, storages, dtypes, devices, layouts, `Size`s, numbers, strings, bytes,
+tuples, lists, sets, dicts, `OrderedDict`s and `Counter`s. Nothing is imported for any other name, and attributes cannot
+hide methods or reach a tensor's fields.
+"""
 
 import codecs
 import collections

@@ -1,4 +1,27 @@
-"""A program as a zip file of JSON, raw tensor bytes and StableHLO. Nothing in it is pickled, imported or evaluated."""
+"""A program as a zip file of JSON, raw tensor bytes and StableHLO. Nothing in it is pickled, imported or evaluated.
+
+This is version 2 of the format. A file from a later version, or a damaged one, raises `RuntimeError`. Saving to a path
+writes a temporary file beside it and then renames that. The file names none of the machine's folders, unless a module's
+own string attribute does. Its members are:
+
+- `manifest.json`: The index, below.
+- `tensors/<n>`: One tensor's elements: little-endian, in row-major order.
+- `graphs/<method>.<n>.json`: One graph. A method has one for each mode and structure of arguments.
+- `stablehlo/<method>.<n>`: That graph, from `jax.export.Exported.serialize`. Optional.
+- `extra/<name>`: The extra files.
+
+The keys of the manifest are:
+
+- `format`, `version`, `kind`: `"tshim.model"`, `2`, and `"jit"` or `"export"`.
+- `tensors`: By path: `file`, `dtype`, `shape`, `strides` in memory, `device`, `parameter`, `requires_grad`.
+- `modules`: A list, root first: `name`, `training`, `parameters` and `buffers` (name to path), `non_persistent`,
+  `settings` (plain attributes), `children` (name to position in the list).
+- `methods`: By name, a list of `graph` and `stablehlo`. The latter is null with an `obstacle` beside it, or has `file`,
+  `weights`, `inputs`, `constraints`, `numbers`, `narrowed_by`, `jax` and `platforms`.
+
+`encoding.py` describes a graph. To change the format, raise `VERSION`, go on reading the earlier versions, and add a
+file beside `tests/jit/version1.pt` and `version2.pt2`.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,38 @@
-"""Graphs as JSON. docs/saving-models.md describes the format, which every later release must go on reading."""
+"""Graphs as JSON. Every later release must go on reading this format.
+
+A graph can call only tshim's operators. Its keys are:
+
+- `arguments`, `positional`, `defaults`: Each argument's structure by name, the names in order, and their defaults.
+- `inputs`, `ranges`: Each input's `name`, `dtype` (null for a number), `example` (shape or number) and `free` (a symbol
+  or null for each dimension); the symbols' bounds.
+- `device`: The model's device. As an argument of a node, it means wherever the model is now.
+- `training`: The flags of the modules for which the graph holds, or null for any.
+- `nodes`: The steps in order: `name`, `op`, `args` by name, and optionally `no_grad` and `autocast` (a dtype by type of
+  device, or null for off).
+
+A node's `op` is one of:
+
+- `aten.<name>.<overload>`: That operator, with PyTorch 2.13's schema. An argument that is left out has its default.
+- `tshim.<name>.default`: One of four operators behind `nn.functional` that ATen lacks, such as `_local_response_norm`.
+- `query.<fact>`: Of `self`: `size`, `stride`, `dim`, `numel`, `storage_offset`, `dtype`, `is_floating_point`,
+  `is_complex`, `is_conj`, `is_neg`, `is_contiguous`, or a list's `len`.
+- `number.<operation>`: Python's, on `a` and `b`: `add sub mul truediv floordiv mod pow eq ne lt le gt ge neg pos abs
+  floor ceil trunc`. From version 2 also `and or xor not lshift rshift max min bool int float round sqrt log2 isnan`,
+  trigonometry, and `ite` (`b if a else c`).
+- `control.<name>`: From version 2: `cond`, `while_loop`, `scan`, `map`, `associative_scan` or `vmap`, with subgraphs
+  for functions. Only PyTorch's files give these.
+- `getitem`: Item `index` of the results `self`.
+- `opaque`: `self`, which the custom `function` made from `operands`. It has no derivative.
+- `guard`: Go on if `value` `equals` the constant. If not, go on with the nodes in `otherwise`, or raise and name
+  `source`.
+- `return`: Give `value`, and rebind the module's tensors at the paths `replaced` to `replacements`.
+
+A value is plain JSON, or an object with one key: `ref` (an input, `@path` for a module's tensor, `%n` for a node's
+result), `float` (`"inf"`, `"-inf"`, `"nan"`), `complex`, `tuple`, `dtype`, `device`, `layout`, `memory_format`,
+`subgraph` (its `inputs` and `nodes`) or `container`. A container has `items`, `keys`, `name`, `context` and a `kind`:
+`tuple`, `list`, `size`, `dict`, `ordered_dict`, `namedtuple`, `result` or `registered`. A registered class that the
+loading process has not registered under the same `serialized_type_name` comes back as a dict.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,14 @@
-"""A graph as a `jax.export` program, for those who have JAX and no tshim. tshim itself never reads one."""
+"""A graph as a `jax.export` program, for those who have JAX and no tshim. tshim itself never reads one.
+
+The program is called with 64 bits on, as `exported.call(weights, *inputs)`, and returns a dict:
+
+- `outputs`: The result's tensors and numbers, flattened into a list.
+- `weights`, `inputs`: New values, by name, of those that the model wrote.
+- `ok`: False if an index was out of range, or the values took a branch that the program lacks. Floats are then NaN.
+
+Where a guard or an operator cannot be proved right for all values of a symbolic size, that size gets a lower bound or
+the example's value, and JAX refuses other inputs.
+"""
 
 from __future__ import annotations
 

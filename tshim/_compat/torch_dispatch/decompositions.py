@@ -1,4 +1,8 @@
-"""The operators that PyTorch takes apart before a mode sees them. Each rule gets the schema's arguments in order."""
+"""The operators that PyTorch takes apart before a mode sees them. Each rule gets the schema's arguments in order.
+
+These include `linear`, `matmul`, `reshape`, `to`, subscripts, convolutions, norms, pooling, `dropout` and
+`cross_entropy`. Any operator without a rule is shown whole.
+"""
 
 import math
 from collections.abc import Callable

@@ -1,6 +1,22 @@
 """Telling sizes that keep changing from the several widths of one model.
 
 Only counts decide, never clocks, so a script pads the same calls each time that it runs.
+
+Each kernel compares a new call with its earlier ones that differed in just some sizes. It pads those sizes after:
+
+- 1 earlier call, if it came in another training step, or an operand is padded along those sizes already.
+- 2, if they grew by one each time, as in decoding.
+- 3, if they differed in one size.
+- 5, if they differed in several, such as nodes and edges.
+
+The other rules:
+
+- Sizes of 0 and 1 are never padded. A size that one of the latest parameters has starts no padding, since it is likely
+  to be a layer's width.
+- A bucket is a power of two. For a kernel with a tensor of 2²¹ elements there is one more between each two. The first
+  is 64, or 256 for a size that grows, or less where each unit of the size is large, as in a batch of images.
+- A size that stays gets a program of its own: after 12 training steps if it has one in three, or after 1,024 calls if
+  it has one in eight.
 """
 
 from __future__ import annotations

@@ -1,4 +1,12 @@
-"""Several processes: JAX's coordination service (`service`, `channel`), and XLA's collectives (`communicator`)."""
+"""Several processes: JAX's coordination service (`service`, `channel`), and XLA's collectives (`communicator`).
+
+Processes find each other through the service. Each group gets a CPU client of its own, joined by Gloo, so JAX's CPU
+devices and arrays are untouched. If a release of JAX lacks a private constructor that `service` calls, the error names
+that release.
+
+In a trace a collective is a primitive, and the program runs under `shard_map`, with a token that keeps the collectives
+in order. Such a program donates no buffers.
+"""
 
 import functools
 import weakref

@@ -1,6 +1,12 @@
 """Eager-mode quantization: fuse a float model, observe or train it, and convert it. See docs/quantization.md.
 
 `quantize` and `fuse_modules` name both a file and a function. The function wins.
+
+- A quantized tensor stores integers. quint4x2 and quint2x4 hold one value in a byte, and are packed by `int_repr`, in
+  files and in embedding tables.
+- Rounding is half to even, and products accumulate exactly in int32. Activations, norms and pooling are the float
+  operator between a dequantize and a quantize. Results never require grad.
+- ELU, CELU and LeakyReLU break ties by position, as PyTorch's AVX2 loops do after the last block of 64 values.
 """
 
 from tshim._compat.placeholders import declare

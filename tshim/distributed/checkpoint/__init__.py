@@ -1,4 +1,9 @@
-"""Saving sharded state, and loading it on any mesh."""
+"""Saving sharded state, and loading it on any mesh.
+
+`load`, `format_utils.dcp_to_torch_save` and `FileSystemReader.read_metadata` also read PyTorch's folders. The index and
+every value are read as with `weights_only=True`, so a value of another class needs `safe_globals`. The index may have
+1 GiB, and keys 64 deep. It can name only files in its folder, and its chunks must fill each tensor exactly.
+"""
 
 from tshim._compat.placeholders import declare
 from tshim.distributed.checkpoint._loading import load, load_state_dict

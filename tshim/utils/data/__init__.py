@@ -1,4 +1,15 @@
-"""Datasets, samplers, the DataLoader and DataPipes."""
+"""Datasets, samplers, the DataLoader and DataPipes.
+
+A `TensorDataset`, also inside `Subset`s, is read with one gather for each tensor and batch. It is read sample by sample
+when that could change the result: with an overridden `__getitem__`, another `collate_fn`, or tensors that are not
+contiguous or that require grad.
+
+Batches over 64 KiB come back through shared memory. It has no name in `/dev/shm`, so it is freed with its last user,
+even after `kill -9`. A batch that is kept holds no file descriptor.
+
+A dataset that cannot be pickled runs on threads, each with its own `get_worker_info()` and a shallow copy of the
+dataset. An open binary file, a generator, a `threading.Event` or a tensor on an accelerator causes that.
+"""
 
 from tshim.utils.data import dataloader_experimental, datapipes, graph, graph_settings
 from tshim.utils.data.dataloader import DataLoader, _DatasetKind, default_collate, default_convert, get_worker_info
