@@ -91,7 +91,7 @@ def run(python: list[str], workload: str, way: str, settings: dict[str, str]) ->
 def measure(row: Row, torch: str, pairs: int, rivals: bool) -> dict[str, Any]:
     """Each side's medians. A ratio is the median of those between neighbouring runs."""
     tshim = [sys.executable, "-m", "tshim"]
-    tuned = os.environ | allocator.as_environment(compiled=row.way != "eager" or not row.workload.startswith("scale"))
+    tuned = os.environ | allocator.as_environment()
     sides = {"tshim": (tshim, row.way, dict(os.environ)), "torch": ([torch], "eager", tuned)}
     if rivals and row.by_hand:
         sides["jax"] = tshim, "jax", tuned

@@ -67,7 +67,7 @@ def main() -> None:
 
     def run(workers: str, *python: str) -> float:
         command = [*python, __file__, f"--only={workers}", f"--images={args.images}", f"--epochs={args.epochs}"]
-        env = None if "tshim" in python else os.environ | allocator.as_environment(compiled=False)
+        env = None if "tshim" in python else os.environ | allocator.as_environment()
         return float(subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, env=env).stdout)
 
     print("| Workers | tshim | PyTorch | Ratio |\n|---|--:|--:|--:|")

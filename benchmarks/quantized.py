@@ -90,7 +90,7 @@ def main() -> None:
     common = [__file__, "--measure", "--repeats", str(args.repeats)]
     ours = [*(["--product", args.product] if args.product else []), *["--compile"] * args.compile]
     commands = {"PyTorch": [args.torch, *common], "tshim": [sys.executable, "-m", "tshim", *common, *ours]}
-    envs = {"PyTorch": os.environ | allocator.as_environment(args.compile), "tshim": None}
+    envs = {"PyTorch": os.environ | allocator.as_environment(), "tshim": None}
     results = {
         name: json.loads(subprocess.check_output(command, env=envs[name]).splitlines()[-1])
         for name, command in commands.items()

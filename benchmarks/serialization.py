@@ -59,7 +59,7 @@ def main() -> None:
             for side_number, python in enumerate(([sys.executable, "-m", "tshim"], [args.torch])):
                 for action, sides in runs.items():
                     options = ["--measure", action, f"{folder}/checkpoint.pt", "--megabytes", str(args.megabytes)]
-                    env = None if "tshim" in python else os.environ | allocator.as_environment(compiled=False)
+                    env = None if "tshim" in python else os.environ | allocator.as_environment()
                     output = subprocess.check_output([*python, __file__, *options], env=env)
                     sides[side_number].append(json.loads(output))
     print(f"| {args.megabytes:,g} MiB | tshim | PyTorch | Ratio | tshim's peak / file | PyTorch's peak / file |")

@@ -7,7 +7,7 @@ import pytest
 
 import tshim
 from tshim import nn
-from tshim._execute import channels_last
+from tshim._execute.lowering import orders
 from tshim._ops.nn import long_attention
 from tshim._ops.nn.attention import _attention
 from tshim.nn import functional as F
@@ -54,8 +54,8 @@ class Busy(nn.Module):
 
     def __init__(self):
         super().__init__()
-        self.stem = nn.Sequential(nn.Conv2d(2, 6, 3, padding=1), nn.BatchNorm2d(6), nn.ReLU(), nn.MaxPool2d(2))
-        self.depthwise, self.line = nn.Conv2d(6, 6, (1, 3), padding=(0, 1), groups=6), nn.Conv1d(6, 3, 3)
+        self.stem = nn.Sequential(nn.Conv2d(8, 8, 3, padding=1), nn.BatchNorm2d(8), nn.ReLU(), nn.MaxPool2d(2))
+        self.depthwise, self.line = nn.Conv2d(8, 8, (1, 3), padding=(0, 1), groups=8), nn.Conv1d(8, 3, 3)
 
     def forward(self, x):
         y = self.stem(x)
@@ -67,19 +67,23 @@ class Busy(nn.Module):
 
 
 def test_a_compiled_step_runs_channels_last(monkeypatch):
-    turned, original = [], channels_last._changed_parameters
-    monkeypatch.setattr(
-        channels_last, "_changed_parameters", lambda *given: turned.append(given[0]) or original(*given)
-    )
+    turned, original = set(), orders.as_they_lie
+
+    def noted(equation, values):
+        found = original(equation, values)
+        turned.add(found and equation.primitive.name)
+        return found
+
+    monkeypatch.setattr(orders, "as_they_lie", noted)
     tshim.manual_seed(0)
-    model, x = Busy().double(), tshim.randn(2, 2, 7, 9, dtype=tshim.float64)
+    model, x = Busy().double(), tshim.randn(2, 7, 9, 8, dtype=tshim.float64).permute(0, 3, 1, 2)
 
     def step():
         y = model(x)
         return y.detach(), tshim.autograd.grad(y.sin().sum(), list(model.parameters()))
 
     assert_close(tshim.compile(step, fullgraph=True)(), step())
-    assert {"mul", "slice", "pad", "concatenate", "reshape", "split"} <= set(turned)
+    assert {"mul", "slice", "pad", "concatenate", "reshape", "split"} <= turned
 
 
 @pytest.mark.parametrize("layer, options", [(nn.GRU, {"bidirectional": True}), (nn.LSTM, {"proj_size": 1})])

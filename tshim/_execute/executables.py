@@ -20,7 +20,7 @@ from tshim._core.counts import counts
 from tshim._core.device import CPU, device, to_jax
 from tshim._core.numerics import Product
 from tshim._core.state import forbid_skipping, state
-from tshim._execute import capacity, constants, disk_cache, options
+from tshim._execute import capacity, constants, disk_cache, lowering, options
 
 # An executable holds about 1.7 MB and 12 memory maps, and Linux allows a process 65,530 maps.
 limit = int(os.environ.get("TSHIM_MAX_KERNELS") or 1024)
@@ -131,7 +131,7 @@ class Executable:
 
     On an accelerator it is compiled once for each value of the settings that it depends on: determinism, and the
     precision of its `products`. It `allocates` this many bytes, which with None are asked of XLA. On a mesh its results
-    have these `shardings`, or else those that XLA chooses.
+    have these `shardings`, or else those that XLA chooses. With `lowers` its function has yet to pass `lowering`.
 
     Threads that need it while it is being compiled wait for that, but never for another thread's run of it.
     """
@@ -149,12 +149,13 @@ class Executable:
         autotune: bool = False,
         shardings: list[Any] | None = None,
         keeps_barriers: bool = False,
+        lowers: bool = False,
     ) -> None:
         self.name, self.function, self.donated, self.place = name, function, tuple(donated), place
         self.largest, self.products, self.allocates, self.autotune = largest, products, allocates, autotune
         self.target: Any = None
         self._placed: dict[str, Any] = {} if shardings is None else {"out_shardings": shardings}
-        self.used, self.keeps_barriers = False, keeps_barriers
+        self.used, self.keeps_barriers, self.lowers = False, keeps_barriers, lowers
         self._compiling = threading.RLock()
         self.drop()
 
@@ -195,10 +196,11 @@ class Executable:
             capacity.admit(self.place, self.allocates, self.name)
 
     def trace(self, types: Sequence[Any]) -> Any:
-        """The closed jaxpr for operands of these types, which JAX still has if the program has run with them."""
+        """The closed jaxpr, not lowered, for operands of these types. JAX has it if the program has run with them."""
         settings, jitted = self._latest
         if settings is None or settings[:-1] != numerics.current[:-1]:
             jitted = jax.jit(_in_settings(self.function, self.name))
+        jitted = getattr(jitted, "before_lowering", jitted)
         self.target = jax_placement(self.place)
         with jax.enable_x64(True), self._on_target():
             return jitted.trace(*types).jaxpr
@@ -232,6 +234,19 @@ class Executable:
                 self._latest = settings, jitted
         return jitted
 
+    def _jitted(self, function: Callable[..., Any]) -> Any:
+        function = _in_settings(function, self.name)
+        return jax.jit(function, donate_argnums=self.donated, compiler_options=self.options(), **self._placed)
+
+    def _lowered(self, plain: Any) -> Any:
+        def function(*operands: Any) -> list[Any]:
+            return lowering.evaluate(plain.trace(*operands).jaxpr, operands, self.place)
+
+        self.keeps_barriers = True
+        jitted = self._jitted(function)
+        jitted.before_lowering = plain
+        return jitted
+
     def _compile(self, key: tuple[Any, ...], operands: Sequence[Any]) -> Any:
         """Compile without running, since a program may call Python or wait for other processes."""
         global _count, _seconds, _bytes
@@ -239,9 +254,7 @@ class Executable:
         disk_cache.before_compile()
         for observer in observers:
             observer(self, operands)
-        chosen = self.options()
-        function = _in_settings(self.function, self.name)
-        jitted = jax.jit(function, donate_argnums=self.donated, compiler_options=chosen, **self._placed)
+        chosen, jitted = self.options(), self._jitted(self.function)
         self.target = jax_placement(self.place)
         self._admit()  # XLA's autotuning would otherwise be the first to run out of memory
         try:
@@ -250,6 +263,9 @@ class Executable:
                     jitted = cut(jitted, operands, chosen)
                 # JAX keeps what is compiled here for the call. A program that is cut compiles its pieces as it runs.
                 traced = jitted.trace(*operands) if hasattr(jitted, "trace") else None
+                if self.lowers and traced and lowering.applies(traced.jaxpr.jaxpr, self.place):
+                    jitted = self._lowered(jitted)
+                    traced = jitted.trace(*operands)
                 compiled = traced and traced.lower().compile()
         except jax.errors.JaxRuntimeError as error:
             self._raise_if_out_of_memory(error)

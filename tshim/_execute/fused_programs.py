@@ -26,7 +26,7 @@ from tshim._core import faults
 from tshim._core.counts import counts
 from tshim._core.device import CPU, device
 from tshim._core.numerics import PRODUCTS
-from tshim._execute import channels_last, constants, seams
+from tshim._execute import constants, lowering, seams
 from tshim._execute.executables import Executable
 from tshim._execute.steps import Step
 
@@ -103,6 +103,7 @@ class Program:
             allocates=None,
             shardings=placed,
             keeps_barriers=True,
+            lowers=True,
         )
         self._last: Callable[[], Any] = lambda: None
         self.compiled = _compile_meanwhile(self.executable, types)
@@ -117,9 +118,10 @@ class Program:
             array.block_until_ready()
 
     def _compute(self, *operands: Any) -> list[Any]:
-        if any(channels_last.has_convolution(closed) for closed in set(self._jaxprs.values())):
-            return channels_last.evaluate(jax.make_jaxpr(lambda: self._chain(operands, False))())
-        return self._chain(operands, self.place is CPU and not any(prefix.shardings[1] for prefix in self.kept))
+        is_free = any(map(lowering.has_convolution, set(self._jaxprs.values()))) or any(
+            p.shardings[1] for p in self.kept
+        )
+        return self._chain(operands, self.place is CPU and not is_free)
 
     def _unstored(self) -> set[int]:
         """The results that are not stored, but computed inside their readers.

@@ -11,6 +11,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.experimental.layout import Layout, with_layout_constraint
 
 from tshim._execute.equations import ELEMENTWISE
 
@@ -41,8 +42,6 @@ def sealed(array: Any, zero: Any) -> Any:
 
 def stored(array: Any, in_order: bool = False) -> Any:
     """The same values, written to memory before anything reads them. XLA chooses their layout, unless `in_order`."""
-    return (
-        lax.optimization_barrier(array.reshape(-1)).reshape(array.shape)
-        if in_order
-        else lax.optimization_barrier(array)
+    return lax.optimization_barrier(
+        with_layout_constraint(array, Layout(tuple(range(array.ndim)))) if in_order else array
     )

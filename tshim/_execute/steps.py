@@ -64,9 +64,8 @@ class Step:
             own = self.computation
             allocates = _bytes_of(self.outputs) - _bytes_of([own.specs[position] for position in donated])
             options: Any = {"products": () if own.precision is None else (own.precision,), "allocates": allocates}
-            made = Executable(
-                own.name, functools.partial(self._compute, donated), own.device, donated, self.largest, **options
-            )
+            function = functools.partial(self._compute, donated)
+            made = Executable(own.name, function, own.device, donated, self.largest, lowers=True, **options)
             found = self._executables.setdefault(donated, made)
         return found
 

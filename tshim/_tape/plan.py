@@ -29,7 +29,7 @@ from tshim._execute.padding.families import Choice
 from tshim._execute.padding.sizing import Sizing
 from tshim._execute.queue import submit
 from tshim._registry import aten
-from tshim._tape import anomaly, duals, history
+from tshim._tape import anomaly, duals, history, shortcuts
 from tshim._tape.node import Edge, Grads, Node, named, next_sequence, version_of
 
 
@@ -39,6 +39,16 @@ class Saves(NamedTuple):
     operands: Collection[int] = ()
     outputs: Collection[int] = ()
     a_number: bool = False
+
+
+class _Needs(NamedTuple):
+    """What a backward pass `reads`: operands, and then outputs, numbered on from those.
+
+    The gradients of the operands in `parts` need no kernel.
+    """
+
+    reads: tuple[int, ...]
+    parts: dict[int, shortcuts.Corner]
 
 
 _NOTHING = Saves()
@@ -66,8 +76,8 @@ class Plan(Computation):
 
     def __init__(self, name: str, compute: Compute, specs: Sequence[Spec], place: device) -> None:
         super().__init__(name, compute, specs, place)
-        # By which operands want a gradient: the node's class, the operands that it reads, and the outputs' specs.
-        self._nodes: dict[tuple[bool, ...], tuple[type[PlanNode], tuple[int, ...], tuple[Spec, ...]]] = {}
+        # By whether it may keep outputs and which operands want a gradient: the node's class, needs and outputs.
+        self._nodes: dict[tuple[bool, ...], tuple[Any, ...]] = {}
         self._gradable: tuple[int, ...] | None = None
         self.prepare = None  # on the instance, where Python finds it fastest
 
@@ -80,7 +90,7 @@ class Plan(Computation):
         for tensor in tensors:
             if tensor._edge is not None or (tensor._view is not None and tensor._view[0]._edge is not None):
                 if state.grad_enabled and self.differentiable:
-                    outputs = self._record(tensors, numbers)
+                    outputs = self._record(tensors, numbers, not state.saved_hooks)
                     return self.package(outputs) if self.single is None else outputs[0]
                 break
         spec = self.single
@@ -127,7 +137,7 @@ class Plan(Computation):
             primals = arrays[: len(self.specs)]
             forward = self._partial(primals, self.gradable(numbers), numbers)
             tangents = dict(zip(given, arrays[len(primals) :], strict=True))
-            return list(jax.jvp(forward, [{n: primals[n] for n in given}], [tangents])[1].values())
+            return list(jax.jvp(forward, [{n: primals[n] for n in given}], [tangents], has_aux=True)[1].values())
 
         if (given, specs) not in self.derived:
             plan = _Derivative(f"{self.name}_jvp", compute, specs, self.device)
@@ -136,13 +146,15 @@ class Plan(Computation):
             self.derived[given, specs] = plan
         return self.derived[given, specs]  # type: ignore[no-any-return]
 
-    def _partial(self, primals: Sequence[jax.Array], results: Collection[int], numbers: Any) -> Callable[..., Any]:
-        """Some of the outputs as a function of some of the operands, both by position."""
+    def _partial(
+        self, primals: Sequence[jax.Array], results: Collection[int], numbers: Any, others: Collection[int] = ()
+    ) -> Callable[..., Any]:
+        """Two sets of the outputs as a function of some of the operands, all by position."""
 
-        def forward(varied: dict[int, jax.Array]) -> dict[int, jax.Array]:
+        def forward(varied: dict[int, jax.Array]) -> tuple[dict[int, jax.Array], dict[int, jax.Array]]:
             with checks.collecting():
                 outputs = self.evaluate([varied.get(n, primal) for n, primal in enumerate(primals)], numbers)
-            return {n: outputs[n] for n in results}
+            return {n: outputs[n] for n in results}, {n: outputs[n] for n in others}
 
         return forward
 
@@ -159,7 +171,8 @@ class Plan(Computation):
             self._gradable = tuple(n for n, spec in enumerate(specs) if flags[n] and spec.dtype.kind >= dtypes.FLOATING)
         return self._gradable
 
-    def _record(self, tensors: Sequence[Tensor], numbers: Sequence[Any]) -> list[Tensor]:
+    def _record(self, tensors: Sequence[Tensor], numbers: Sequence[Any], keeps_outputs: bool = False) -> list[Tensor]:
+        """Outputs are not kept under an interpreter, which may have more to add to them, such as their tangents."""
         edges = []
         for tensor in tensors:
             edges.append(tensor._edge if tensor._view is None else history.edge_of(tensor))
@@ -175,9 +188,11 @@ class Plan(Computation):
             if position not in self.constant:
                 history.check_writable(tensors[position])
 
-        node, saves = self.node(edges, numbers), self.saves or _NOTHING
+        node, saves = self.node(edges, numbers, keeps_outputs), self.saves or _NOTHING
         versions, saved = node.versions, node.saved
         for position in node.reads:
+            if position >= len(tensors):
+                break
             tensor = tensors[position]
             if position in saves.operands and tensor._storage not in overwritten:
                 versions.append((tensor._counter, tensor._counter.version, tensor._spec))
@@ -192,6 +207,8 @@ class Plan(Computation):
 
         outputs = self.execute(tensors, numbers, not saved)
         fresh = len(outputs) - len(overwritten)
+        if keeps_outputs and len(saved) < len(node.reads):
+            saved += [memory.snapshot(outputs[n - len(tensors)]) for n in node.reads[len(saved) :]]
         for number in gradable:
             if number < fresh:
                 outputs[number]._edge = (node, number)
@@ -204,13 +221,14 @@ class Plan(Computation):
             node.frees = True
         return outputs
 
-    def node(self, edges: Sequence[Edge | None], numbers: Sequence[Any]) -> PlanNode:
-        wanted = tuple(map(bool, edges))
-        if (found := self._nodes.get(wanted)) is None:
-            reads = () if self.linear else self._reads(wanted, numbers)
-            found = self._nodes[wanted] = named(PlanNode, self.node_name), reads, self.learn(numbers)
-        node = found[0]()
-        node.plan, node.edges, node.numbers, node.reads, node.outputs = self, edges, numbers, found[1], found[2]
+    def node(self, edges: Sequence[Edge | None], numbers: Sequence[Any], keeps_outputs: bool = False) -> PlanNode:
+        key = keeps_outputs, *map(bool, edges)
+        if (found := self._nodes.get(key)) is None:
+            needs = _Needs((), {}) if self.linear else self._needs(key, numbers)
+            found = self._nodes[key] = named(PlanNode, self.node_name), *needs, self.learn(numbers)
+        node: PlanNode = found[0]()
+        node.plan, node.edges, node.numbers = self, edges, numbers
+        _, node.reads, node.parts, node.outputs = found
         node.saved, node.versions, node.sequence, state.has_recorded = [], [], next_sequence(), True
         if anomaly.enabled:
             node.origin = anomaly.origin()
@@ -219,40 +237,58 @@ class Plan(Computation):
     def _pull_back(
         self, wanted: Sequence[bool], cotangents: dict[int, jax.Array], known: dict[int, jax.Array], numbers: Any
     ) -> list[jax.Array]:
-        # Zeros stand in for the operands that backward does not read. XLA drops the work that uses them.
-        primals = [known[n] if n in known else jnp.zeros(spec.shape, spec.numpy) for n, spec in enumerate(self.specs)]
-        forward = self._partial(primals, cotangents, numbers)
-        pull = jax.vjp(forward, {n: primal for n, primal in enumerate(primals) if wanted[n]})[1]
-        # PyTorch's complex gradients are the conjugates of JAX's.
-        (grads,) = pull({n: cotangent.conj() for n, cotangent in cotangents.items()})
-        return [grad.conj() for grad in grads.values()]
+        results = {n - len(self.specs): array for n, array in known.items() if n >= len(self.specs)}
 
-    def _reads(self, wanted: tuple[bool, ...], numbers: Sequence[Any]) -> tuple[int, ...]:
-        """The operands that the backward pass reads. For changing sizes that is found once, with symbols."""
+        def backward() -> tuple[list[jax.Array], dict[int, jax.Array]]:
+            # Zeros stand in for the operands that backward does not read. XLA drops the work that uses them.
+            primals = [known[n] if n in known else jnp.zeros(s.shape, s.numpy) for n, s in enumerate(self.specs)]
+            forward = self._partial(primals, cotangents, numbers, results)
+            _, pull, again = jax.vjp(forward, {n: each for n, each in enumerate(primals) if wanted[n]}, has_aux=True)
+            # PyTorch's complex gradients are the conjugates of JAX's.
+            (grads,) = pull({n: cotangent.conj() for n, cotangent in cotangents.items()})
+            return [grad.conj() for grad in grads.values()], again
+
+        return shortcuts.given_results(backward, results) if results else backward()[0]
+
+    def _needs(self, key: tuple[bool, ...], numbers: Sequence[Any]) -> _Needs:
+        """For changing sizes they are found once, with symbols."""
         generic: Any = self.sizing and self.sizing.decide(self, (), numbers)
         if generic is None:
-            return self._find_reads(wanted, numbers)
-        if wanted not in generic.derived:
+            return self._find_needs(key[0], key[1:], numbers)
+        if key not in generic.derived:
             with generic.symbols.hinted(generic.hints):
-                generic.derived[wanted] = generic.computation._find_reads(wanted, numbers)
-        return generic.derived[wanted]  # type: ignore[no-any-return]
+                generic.derived[key] = generic.computation._find_needs(key[0], key[1:], numbers)
+        return generic.derived[key]  # type: ignore[no-any-return]
 
-    def _find_reads(self, wanted: tuple[bool, ...], numbers: Sequence[Any]) -> tuple[int, ...]:
+    def _find_needs(self, keeps_outputs: bool, wanted: tuple[bool, ...], numbers: Sequence[Any]) -> _Needs:
+        """Of the outputs it may read those that PyTorch keeps."""
+
         def backward(known: dict[int, jax.Array], cotangents: dict[int, jax.Array]) -> list[jax.Array]:
             return self._pull_back(wanted, cotangents, known, as_examples(numbers))
 
         def abstract(specs: Sequence[Spec], positions: Sequence[int]) -> dict[int, Any]:
             return {n: jax.ShapeDtypeStruct(specs[n].shape, specs[n].numpy) for n in positions}
 
-        everything = range(len(self.specs))
-        operands, cotangents = abstract(self.specs, everything), abstract(self.learn(numbers), self.gradable(numbers))
+        count, outputs, gradable = len(self.specs), self.learn(numbers), self.gradable(numbers)
+        kept = sorted(n for n in (self.saves or _NOTHING).outputs if keeps_outputs and n < len(outputs))
+        everything = [*range(count), *(count + n for n in kept)]
         try:
             with tracing_settings(), tracing_for(self.device):
-                jaxpr = jax.make_jaxpr(backward)(operands, cotangents).jaxpr
+                jaxpr = jax.make_jaxpr(backward)(
+                    abstract([*self.specs, *outputs], everything), abstract(outputs, gradable)
+                ).jaxpr
                 live = dce_jaxpr(jaxpr, [True] * len(jaxpr.outvars))[1]
         except Exception:
-            return tuple(everything)  # PyTorch reports a missing derivative at backward, and so does running this
-        return tuple(n for n in everything if live[n])
+            # PyTorch reports a missing derivative at backward, and so does running this.
+            return _Needs(tuple(range(count)), {})
+        positions = [n for n in range(count) if wanted[n]]
+        parts = (
+            shortcuts.parts_of(jaxpr.invars[-1], jaxpr, positions) if gradable == (0,) == (len(outputs) - 1,) else {}
+        )
+        parts = {
+            n: corner for n, corner in parts.items() if self.specs[n].device is self.device and self.specs[n].numel != 0
+        }
+        return _Needs(tuple(n for n, is_read in zip(everything, live, strict=False) if is_read), parts)
 
     def derivative(
         self, wanted: tuple[bool, ...], given: tuple[int, ...], reads: Sequence[int], specs: Any, numbers: Sequence[Any]
@@ -284,7 +320,7 @@ class Plan(Computation):
         wanted, given, reads = key
 
         def make(own: Plan) -> Plan:
-            specs = *(own.learn(numbers)[n] for n in given), *(own.specs[n] for n in reads)
+            specs = *(own.learn(numbers)[n] for n in given), *((*own.specs, *own.learn(numbers))[n] for n in reads)
             return own.derivative(wanted, given, reads, specs, numbers)
 
         if (sizing := self.sizing) is None or (generic := sizing.decide(self, (), numbers)) is None:
@@ -333,7 +369,8 @@ class PlanNode(Node):
     plan: Plan
     numbers: Sequence[Any]
     reads: tuple[int, ...]
-    # The operands in `reads`: the tensor itself where PyTorch keeps it, so that `.data` writes show, else a snapshot.
+    parts: dict[int, shortcuts.Corner]
+    # The tensors in `reads`: the operand itself where PyTorch keeps it, so that `.data` writes show, else a snapshot.
     saved: list[Tensor]
     versions: list[tuple[Counter, int, Spec]]
     frees = False
@@ -356,6 +393,16 @@ class PlanNode(Node):
         self.check_saved()
         if self.plan.inert:
             needed = tuple(flag and n not in self.plan.inert for n, flag in enumerate(needed))
+        grad: Any = grads[0]
+        if not self.parts or state.grad_enabled or grad._brings or grad._spec.kind or (ANY_STACK and state.stack):
+            return self._computed(grads, needed)
+        parts, specs = self.parts, self.plan.specs
+        found = self._computed(grads, tuple([flag and n not in parts for n, flag in enumerate(needed)]))
+        for n, corner in parts.items():
+            found[n] = shortcuts.part(grad, corner, specs[n].shape) if needed[n] else None
+        return found
+
+    def _computed(self, grads: Grads, needed: tuple[bool, ...]) -> list[Tensor | None]:
         if True not in needed:
             return [None] * len(needed)
         given = (0,) if len(grads) == 1 else tuple([number for number, grad in enumerate(grads) if grad is not None])
@@ -363,7 +410,10 @@ class PlanNode(Node):
         if state.grad_enabled:
             saved = [history.twin(tensor, recorded=False) for tensor in saved]
             for tensor, position in zip(saved, self.reads, strict=True):
-                tensor._edge = self.edges[position]
+                if (number := position - len(self.edges)) < 0:
+                    tensor._edge = self.edges[position]
+                elif number in self.plan.gradable(self.numbers):
+                    tensor._edge = self, number
         operands: list[Any] = [*map(grads.__getitem__, given), *saved]
         plan = self.plan.derivative(needed, given, self.reads, tuple(map(_spec_of, operands)), self.numbers)
         results = plan.run(operands, self.numbers)

@@ -19,7 +19,7 @@ from tshim._core.state import Untraceable, state
 from tshim._core.storage import Storage
 from tshim._core.tensor import Tensor, wrap
 from tshim._core.window import to_physical
-from tshim._execute import memory
+from tshim._execute import lowering, memory
 from tshim._execute.executables import Executable
 from tshim._parallel.groups import executable_for
 from tshim._tape import engine
@@ -136,7 +136,7 @@ class Tape:
                         self.roots[number][0][0].tensor_hooks = None
                     trace.discard()
 
-        return self._executable("compiled_backward", backward, self.place), reached
+        return self._executable("compiled_backward", lowering.lowered(backward, self.place), self.place), reached
 
 
 class CompiledFunctionBackward(Node):

@@ -28,7 +28,7 @@ from tshim._core.generator import Generator, default_for
 from tshim._core.spec import Spec
 from tshim._core.state import Unguarded, Untraceable
 from tshim._core.tensor import brought_by
-from tshim._execute import allocator, channels_last, checks, constants, memory, queue
+from tshim._execute import allocator, checks, constants, memory, queue
 from tshim._execute.computation import assign
 from tshim._execute.executables import stablehlo
 from tshim._parallel.groups import COMMUNICATOR_OF, executable_for
@@ -150,7 +150,7 @@ class CompiledTrace:
         sources = [region.source for region in self._read if region.source]
         sources += [*trace.keys.inputs.values(), *(source for source, _ in self.numbers.inputs), *self._flag_inputs]
         self._avals = [source.aval for source in sources]
-        function = functools.partial(evaluate, self._jaxpr, sources, by=channels_last.evaluate)
+        function = functools.partial(evaluate, self._jaxpr, sources, place=self.outcome.place)
         self._executable = executable_for(trace)(self.name, function, self.outcome.place, self._donated)
         self.prepared = trace.prepared
         del self._read, self._written, self._jaxpr

@@ -2,10 +2,13 @@
 
 import contextvars
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
+
+from tshim._core.device import device
+from tshim._execute import lowering
 
 _operands: contextvars.ContextVar[dict["Input", Any]] = contextvars.ContextVar("operands")
 
@@ -32,10 +35,10 @@ def _primitive() -> Any:
     return primitive
 
 
-def evaluate(closed: Any, sources: Sequence[Input], *operands: Any, by: Callable[[Any], Any] | None = None) -> Any:
-    """Run a jaxpr with these operands for its inputs, by JAX's interpreter or by another."""
+def evaluate(closed: Any, sources: Sequence[Input], *operands: Any, place: device, keeps_barriers: bool = True) -> Any:
+    """Run a jaxpr, lowered for this device, with these operands for its inputs."""
     token = _operands.set(_operands.get({}) | dict(zip(sources, operands, strict=True)))
     try:
-        return jax.core.eval_jaxpr(closed.jaxpr, closed.consts) if by is None else by(closed)
+        return lowering.evaluate(closed, (), place, keeps_barriers)
     finally:
         _operands.reset(token)

@@ -130,7 +130,8 @@ class Pure:
             c if c is not None and c.dtype == s.aval.dtype else jnp.zeros(s.aval.shape, s.aval.dtype) for s, c in given
         ]
         sources: Any = [*self._arguments, *(source for source, _, _ in self._regions), *self._keys, *self._cotangents]
-        return evaluate(self._jaxpr, sources, *values, *keys, *filled)
+        place = self.outputs[0].device if self.outputs else CPU
+        return evaluate(self._jaxpr, sources, *values, *keys, *filled, place=place, keeps_barriers=False)
 
     @functools.cached_property
     def call(self) -> Callable[[list[Any], list[Any]], tuple[list[Any], Any]]:

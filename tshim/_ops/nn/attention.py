@@ -16,7 +16,7 @@ from tshim._ops.helpers import Array
 from tshim._ops.multiplying import accumulated, on_cpu
 from tshim._ops.nn import cudnn_attention, long_attention
 from tshim._ops.nn.common import Call, check_expands, widened
-from tshim._ops.nn.softmax import masked_exponentials
+from tshim._ops.nn.softmax import masked_exponentials, unnormalised
 from tshim._ops.random import laws
 from tshim._registry import aten, composite, kernel
 
@@ -153,7 +153,12 @@ def _attention(
 
     def attend(first: Any, query: Array, key: Array, value: Array, mask: Array | None, keep: Array | None) -> Array:
         scores = _scores(query, key, mask, is_causal, scale, enable_gqa, first)
-        return _attend(scores, value, keep, dropout_p, enable_gqa)[0]
+        if not on_cpu():
+            return _attend(scores, value, keep, dropout_p, enable_gqa)[0]
+        weights, factor = unnormalised(scores)
+        if keep is not None:
+            weights, factor = jnp.where(keep, weights, 0), factor * (1 / (1 - dropout_p) if dropout_p < 1 else 0)
+        return (_product(weights, widened(value), enable_gqa) * factor).astype(value.dtype)
 
     rows = long_attention.rows_per_block(math.prod(_scores_shape(query, key, enable_gqa)), query.shape[-2])
     if rows is None:

@@ -48,9 +48,12 @@ def _stretch(attend: Attend, rows: int, first: int, query: Array, key: Array, va
             return None
         return in_whole_chunks(x, -2, rows)
 
+    # The gradients of these are added up block by block, and this is the order in which products give them soonest.
+    columns = key.mT, value.mT
+
     def block(given: Any) -> Array:
         start, queries, *own = given
-        return attend(start, queries, key, value, *(b if a is None else a for a, b in zip(own, masks, strict=True)))
+        return attend(start, queries, *(each.mT for each in columns), *(b if a is None else a for a, b in zip(own, masks, strict=True)))
 
     starts = first + rows * lax.iota("int32", (queries + rows - 1) // rows)
     # The backward pass computes each block's scores again.

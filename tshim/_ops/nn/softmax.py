@@ -33,6 +33,24 @@ def masked_exponentials(x: Array, axes: Axes) -> tuple[Array, Array, Array]:
     return exponentials, jnp.where(total == 0, 1, total), shift
 
 
+def unnormalised(x: Array) -> tuple[Array, Array]:
+    """Two factors of the softmax over the last axis. The first has all of the derivative, and the second is small."""
+    exponentials, total, _ = masked_exponentials(lax.stop_gradient(x), (x.ndim - 1,))
+    return _with_slope_of_softmax(x, exponentials, 1 / total), 1 / total
+
+
+@jax.custom_jvp
+def _with_slope_of_softmax(x: Array, exponentials: Array, factor: Array) -> Array:
+    return exponentials
+
+
+@_with_slope_of_softmax.defjvp
+def _with_slope_of_softmax_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    y = _with_slope_of_softmax(*primals)
+    weighted = y * tangents[0]
+    return y, weighted - y * (weighted.sum(-1, keepdims=True) * primals[2])
+
+
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1, 2))
 def probabilities(x: Array, axes: Axes, safe: bool = False) -> Array:
     if safe:

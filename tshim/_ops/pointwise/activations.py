@@ -21,7 +21,7 @@ _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
 
 @activation("relu", accepts=dtypes.REALS, opmath=False, check=refusing("relu", dtypes.BOOL))
-@with_tangents(only_where(lambda x: ~(x <= 0)))
+@with_tangents(lambda t, y, x: jnp.where(y <= 0, 0, t))
 def relu(x: Array, /) -> Array:
     return jnp.maximum(x, 0)
 

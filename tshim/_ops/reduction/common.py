@@ -107,9 +107,10 @@ def select(
     """One value of each slice along `dim`, and its index. `choose(x, axis)` gives the indices, keeping the axis."""
     rows, axis = along(x, dim)
     require_elements(name, rows, dim, (axis,))
-    index = choose(detached(xp, rows), axis)
-    keepdim = keepdim and x.ndim > 0
-    return dropped(take(xp, rows, index, axis), (axis,), keepdim), dropped(index, (axis,), keepdim)
+    chosen, keepdim = choose(detached(xp, rows), axis), keepdim and x.ndim > 0
+    # The values come from the very indices that are returned, so the backward pass can read those.
+    index = dropped(chosen, (axis,), keepdim)
+    return dropped(take(xp, rows, index.reshape(chosen.shape), axis), (axis,), keepdim), index
 
 
 def detached(xp: Any, x: Array) -> Array:

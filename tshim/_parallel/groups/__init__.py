@@ -22,7 +22,7 @@ COMMUNICATOR_OF: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary
 
 def executable_for(trace: Any) -> Callable[..., Any]:
     """What makes an XLA program of a trace. It takes the positional arguments of `Executable`."""
-    options = {"autotune": trace.autotune, "keeps_barriers": trace.recomputes}
+    options = {"autotune": trace.autotune, "keeps_barriers": True}
     if trace in COMMUNICATOR_OF:
         return functools.partial(COMMUNICATOR_OF[trace].executable, **options)
     return functools.partial(Executable, products=PRODUCTS, allocates=None, **options)

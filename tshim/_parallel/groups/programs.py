@@ -122,11 +122,16 @@ class Collective:
         keeps_barriers: bool = False,
     ) -> None:
         def local(*operands: Any) -> list[Any]:
+            with tracing_settings():
+                closed = jax.make_jaxpr(function)(*operands)
             # Always False, but XLA cannot tell, nor take the operands of a collective to be the same on all ranks.
             _building.token = lax.axis_index(AXIS) == mesh.size + serial
             try:
                 with tracing_settings():
-                    return [*map(jnp.asarray, function(*operands)), _building.token]
+                    return [
+                        *map(jnp.asarray, jax.core.eval_jaxpr(closed.jaxpr, closed.consts, *operands)),
+                        _building.token,
+                    ]
             finally:
                 _building.token = None
 
