@@ -24,8 +24,9 @@ Windows = Sequence[Window]
 _FEW_CHANNELS = 16
 
 
-def lowered(params: dict[str, Any], lhs: Value, rhs: Value) -> Value | None:
+def lowered(equation: Any, lhs: Value, rhs: Value) -> Value | None:
     """The result of `conv_general_dilated`, or None to leave that to XLA."""
+    params = equation.params
     left, right, out = params["dimension_numbers"]
     x, weight, dtype = lhs.transposed(left), rhs.transposed(right), lhs.array.dtype
     spreads, groups, batch_groups = params["lhs_dilation"], params["feature_group_count"], params["batch_group_count"]

@@ -11,7 +11,7 @@ from jax.extend.core import Literal, jaxprs_in_params
 
 from tshim._core.device import device
 from tshim._execute.equations import ELEMENTWISE, bind
-from tshim._execute.lowering import convolutions, orders, products, reductions
+from tshim._execute.lowering import convolutions, orders, products, reductions, scatters
 from tshim._execute.lowering.values import LARGE, Value, isolating
 
 # The parameter that holds the body. The program's derivatives have been taken, so custom rules no longer matter.
@@ -26,8 +26,14 @@ _READ_ALL = ELEMENTWISE | {
     "top_k",
 }
 _CONVOLUTION = "conv_general_dilated"
+# For the CPU: a function from an equation and its operands to a faster form of its result, or None.
+_FORMS: dict[str, Callable[..., Value | None]] = {
+    _CONVOLUTION: convolutions.lowered,
+    "dot_general": products.lowered,
+    "scatter-add": scatters.lowered,
+}
 # The primitives that have a rule for large operands.
-_SIZED = reductions.NAMES | {"transpose", "dot_general"}
+_SIZED = reductions.NAMES | {"transpose", *_FORMS}
 
 
 def _equations(jaxpr: Any) -> Iterator[Any]:
@@ -85,9 +91,7 @@ class _Lowering:
         if name == "optimization_barrier" and self.convolutions:
             arrays = bind(equation, [value.array for value in values])
             return [Value(array, value.dims, value.light) for value, array in zip(values, arrays, strict=True)]
-        if name == _CONVOLUTION and self.on_cpu and (found := convolutions.lowered(params, *values)) is not None:
-            return [found]
-        if name == "dot_general" and self.on_cpu and (found := products.lowered(equation, *values)) is not None:
+        if self.on_cpu and name in _FORMS and _has_rule(equation) and (found := _FORMS[name](equation, *values)):
             return [found]
         if name in reductions.NAMES and (is_transposed or _has_rule(equation)):
             return [reductions.reduced(equation, values[0], self.on_cpu)]

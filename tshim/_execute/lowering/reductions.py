@@ -26,7 +26,8 @@ def _is_slow_in_library(shape: list[int], is_reduced: list[bool]) -> bool:
     """It takes up to fifty times as long over many long columns, and up to ten times over very short rows."""
     tail = next((n for n, flag in enumerate(reversed(is_reduced)) if flag != is_reduced[-1]), len(shape))
     kept = math.prod(size for size, flag in zip(shape, is_reduced, strict=True) if not flag)
-    return math.prod(shape[-tail:]) <= _SHORT_ROW or (is_reduced[0] and kept >= LARGE)
+    row = math.prod(shape[-tail:])
+    return row <= _SHORT_ROW or (kept if is_reduced[0] else row * (not is_reduced[-1])) >= LARGE
 
 
 def without_library(name: str, array: Array, axes: tuple[int, ...]) -> Array:

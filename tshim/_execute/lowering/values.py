@@ -21,12 +21,12 @@ _UNCACHED, _LONG_ROW = 1 << 17, 16
 isolating = contextvars.ContextVar("isolating", default=False)
 
 
-def stored(array: Array) -> Array:
+def stored(array: Array, always: bool = False) -> Array:
     """The array, written to memory in its own shape and order.
 
     Fused with a reshape that merges axes, a copy divides to find each element, and is not vectorised.
     """
-    if not isolating.get() or array.size < LARGE:
+    if not isolating.get() or (array.size < LARGE and not always):
         return array
     return seams.stored(array, in_order=True)  # type: ignore[no-any-return]
 

@@ -18,7 +18,10 @@ from tshim._ops.helpers import Array, divide, editable, index_dtype, require_wit
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Places:
-    """With `slices`, a vector that picks whole slices. Otherwise the index has one entry for each element picked."""
+    """With `slices`, a vector that picks whole slices.
+
+    Otherwise the index has one entry for each element picked, or if it has fewer dimensions for each row.
+    """
 
     index: Array
     dim: int = dataclasses.field(metadata={"static": True})
@@ -40,11 +43,12 @@ class Places:
             return x.take(self.index, self.dim) if self.slices else x[self.key]
         if self.index.size == 0 or x.size == 0:
             shape = (*x.shape[: self.dim], self.index.size, *x.shape[self.dim + 1 :])
-            return jnp.zeros(shape if self.slices else self.index.shape, x.dtype)
+            return jnp.zeros(shape if self.slices else (*self.index.shape, *x.shape[self.index.ndim :]), x.dtype)
         if self.slices:
             return jnp.take(x, self.index, self.dim, mode="clip")
         box = tuple(slice(None if dim == self.dim else size) for dim, size in enumerate(self.index.shape))
-        return jnp.take_along_axis(x[box], self.index, self.dim, mode="clip")
+        index = jnp.expand_dims(self.index, range(self.index.ndim, x.ndim))
+        return jnp.take_along_axis(x[box], index, self.dim, mode="clip")
 
     def update(self, x: Array, values: Array, how: str) -> Array:
         """`x` after `how` ("set", "add", "multiply", "max" or "min") at each place in turn. The host lane edits `x`."""

@@ -49,8 +49,16 @@ def _checker(name: str) -> Any:
     return check
 
 
-def _places(xp: Any, x: Array, dim: int, index: Array) -> Places:
-    return checked(xp, with_a_dim(x), with_a_dim(index), wrap_dim(dim, x.ndim), False, RuntimeError)
+def _places(xp: Any, x: Array, dim: int, index: Array, call: Any) -> Places:
+    """An index that is expanded over the last dimensions of `x` loses them, and picks whole rows."""
+    x, index, dim = with_a_dim(x), with_a_dim(index), wrap_dim(dim, x.ndim)
+    while (
+        call
+        and (last := index.ndim - 1) > dim
+        and (call["index"].strides[last], index.shape[last]) == (0, x.shape[last])
+    ):
+        index = index[..., 0]
+    return checked(xp, x, index, dim, False, RuntimeError)
 
 
 def _sources(xp: Any, x: Array, index: Array, src: Array | Scalar) -> Array:
@@ -60,10 +68,10 @@ def _sources(xp: Any, x: Array, index: Array, src: Array | Scalar) -> Array:
 
 
 @kernel("gather", check=_checker("gather"), accepts=dtypes.STANDARD, host=Host.MOVES, sparse_flag="sparse_grad")
-def gather(xp: Any, x: Array, /, dim: int, index: Array, sparse_grad: bool = False) -> Array:
+def gather(xp: Any, x: Array, /, dim: int, index: Array, sparse_grad: bool = False, *, call: Any = None) -> Array:
     if index.size == 0:
         return xp.zeros(index.shape, x.dtype)
-    return shaped_as(_places(xp, x, dim, index).read(with_a_dim(x)), index)
+    return shaped_as(_places(xp, x, dim, index, call).read(with_a_dim(x)), index)
 
 
 def _check_along(call: dict[str, Any]) -> None:
@@ -97,17 +105,19 @@ _REDUCING = _WRITING | {"opmath": True, "host": Host.SMALL, "host_dtypes": REDUC
 
 
 @kernel("scatter.src", host=Host.MOVES, **_WRITING)
-def scatter(xp: Any, x: Array, dim: int, index: Array, src: Array, /) -> Array:
+def scatter(xp: Any, x: Array, dim: int, index: Array, src: Array, /, *, call: Any = None) -> Array:
     if index.size == 0:
         return xp.copy(x)
-    return shaped_as(overwrite(with_a_dim(x), _places(xp, x, dim, index), _sources(xp, x, index, src)), x)
+    return shaped_as(overwrite(with_a_dim(x), _places(xp, x, dim, index, call), _sources(xp, x, index, src)), x)
 
 
 kernel("scatter.value", host=Host.MOVES, bounded=("src",), **_WRITING)(scatter)
 
 
 @kernel("scatter_reduce", **_REDUCING)
-def scatter_reduce(xp: Any, x: Array, dim: int, index: Array, src: Array, /, reduce: str, include_self: bool) -> Array:
+def scatter_reduce(
+    xp: Any, x: Array, dim: int, index: Array, src: Array, /, reduce: str, include_self: bool, *, call: Any = None
+) -> Array:
     reduce = _SPELLINGS.get(reduce, reduce)
     if reduce not in ("sum", "prod", "mean", "amax", "amin"):
         raise RuntimeError(f"scatter_reduce(): reduce must be sum, prod, mean, amax or amin, not {reduce!r}")
@@ -115,13 +125,13 @@ def scatter_reduce(xp: Any, x: Array, dim: int, index: Array, src: Array, /, red
         raise NotImplementedError(f"\"scatter_reduce\" by {reduce} not implemented for '{x.dtype}'")
     if index.size == 0:
         return xp.copy(x)
-    places = _places(xp, x, dim, index)
+    places = _places(xp, x, dim, index, call)
     return shaped_as(reduce_into(with_a_dim(x), places, _sources(xp, x, index, src), reduce, include_self), x)
 
 
 @kernel("scatter_add", **_REDUCING)
-def scatter_add(xp: Any, x: Array, dim: int, index: Array, src: Array, /) -> Array:
-    return scatter_reduce(xp, x, dim, index, src, "sum", True)
+def scatter_add(xp: Any, x: Array, dim: int, index: Array, src: Array, /, *, call: Any = None) -> Array:
+    return scatter_reduce(xp, x, dim, index, src, "sum", True, call=call)
 
 
 @kernel("scatter.reduce", "scatter.value_reduce", **_REDUCING)

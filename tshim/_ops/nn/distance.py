@@ -2,17 +2,21 @@
 
 import math
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 
 from tshim._core import dtypes, sizes
-from tshim._ops.helpers import Array, axes_of
+from tshim._ops.helpers import Array, axes_of, from_whole_chunks, in_whole_chunks
+from tshim._ops.multiplying import on_cpu
 from tshim._ops.nn.common import Call, at_least, check_floating, refuse_bools, with_gradient_of
 from tshim._ops.reduction.norms import magnitude, p_norm, root
 from tshim._registry import Promote, kernel, layouts, pointwise
 
 # `cdist`'s compute_mode.
 _PRODUCT_IF_LARGE, _PRODUCT, _DIFFERENCES = range(3)
+# How many differences to hold at once.
+_AT_ONCE, _AT_ONCE_ON_CPU = 1 << 26, 1 << 19
 
 
 @pointwise(
@@ -57,6 +61,20 @@ def _lengths(differences: Array, p: float) -> Array:
     return norm[..., 0]
 
 
+def _between_rows(x1: Array, x2: Array, p: float) -> Array:
+    """Many differences are taken some rows at a time, forward and backward, so that they are never all in memory."""
+
+    def some(rows: Array) -> Array:
+        return _lengths(rows[..., :, None, :] - x2[..., None, :, :], p)
+
+    each = math.prod(sizes.broadcast(x1.shape[:-2], x2.shape[:-2])) * math.prod(x2.shape[-2:])
+    most = _AT_ONCE_ON_CPU if on_cpu() else _AT_ONCE
+    if type(each * x1.shape[-2]) is not int or each * x1.shape[-2] <= 4 * most:
+        return some(x1)
+    chunks = in_whole_chunks(x1, -2, max(most // each, 1))
+    return from_whole_chunks(lax.map(jax.checkpoint(some, prevent_cse=False), chunks), -2, x1.shape[-2])
+
+
 def _check_rows(call: Call) -> None:
     x1, x2 = call["x1"], call["x2"]
     for name, x in (("X1", x1), ("X2", x2)):
@@ -97,7 +115,7 @@ def euclidean_dist(x1: Array, x2: Array) -> Array:
 def cdist(x1: Array, x2: Array, p: float, compute_mode: int | None) -> Array:
     if _by_product({"x1": x1, "x2": x2, "p": p, "compute_mode": compute_mode}):
         return euclidean_dist(x1, x2)
-    return _lengths(x1[..., :, None, :] - x2[..., None, :, :], p)
+    return _between_rows(x1, x2, p)
 
 
 @kernel(
@@ -114,5 +132,8 @@ def pdist(x: Array, /, p: float) -> Array:
     if not p >= 0:
         raise RuntimeError(f"pdist only supports non-negative p values, not {p}")
     count = x.shape[0]
-    first, second = jnp.nonzero(~jnp.tri(count, dtype=bool), size=count * (count - 1) // 2)
-    return _lengths(x[first] - x[second], p)
+    pairs = jnp.arange(count * (count - 1) // 2)
+    # The pairs of each row with the later ones follow those of the row before.
+    rows = jnp.arange(count)
+    first = jnp.zeros_like(pairs).at[rows[1:] * (2 * count - rows[1:] - 1) // 2].add(1, mode="drop").cumsum()
+    return _between_rows(x, x, p).ravel().at[pairs + (first + 1) * (first + 2) // 2].get(mode="clip")

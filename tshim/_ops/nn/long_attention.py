@@ -53,7 +53,12 @@ def _stretch(attend: Attend, rows: int, first: int, query: Array, key: Array, va
 
     def block(given: Any) -> Array:
         start, queries, *own = given
-        return attend(start, queries, *(each.mT for each in columns), *(b if a is None else a for a, b in zip(own, masks, strict=True)))
+        return attend(
+            start,
+            queries,
+            *(each.mT for each in columns),
+            *(b if a is None else a for a, b in zip(own, masks, strict=True)),
+        )
 
     starts = first + rows * lax.iota("int32", (queries + rows - 1) // rows)
     # The backward pass computes each block's scores again.

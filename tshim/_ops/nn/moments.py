@@ -9,6 +9,7 @@ from jax import lax
 
 from tshim._core import dtypes
 from tshim._ops.helpers import Array
+from tshim._ops.multiplying import on_cpu
 
 
 class Moments(NamedTuple):
@@ -31,16 +32,37 @@ class Moments(NamedTuple):
         return self.centred * scale + (shift if bias is None else shift + bias)
 
 
+def _copies(count: int, *statistics: Array) -> list[tuple[Array, ...]]:
+    """Small arrays that XLA takes for different ones.
+
+    On the CPU it would store `x - mean` for several readers to share, which costs more than each working it out.
+    """
+    copies = [statistics] * count
+    return lax.optimization_barrier(copies) if on_cpu() else copies
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
+def _mean_square(x: Array, pivots: tuple[Array, Array], axes: tuple[int, ...]) -> Array:
+    """About a constant, of which one copy is for the derivative."""
+    return jnp.square(x - pivots[0]).mean(axes, keepdims=True)
+
+
+@_mean_square.defjvp
+def _mean_square_jvp(axes: tuple[int, ...], primals: Any, tangents: Any) -> tuple[Array, Array]:
+    x, pivots = primals
+    return _mean_square(x, pivots, axes), 2 * ((x - pivots[1]) * tangents[0]).mean(axes, keepdims=True)
+
+
 def moments(x: Array, axes: tuple[int, ...]) -> Moments:
     mean = x.mean(axes, keepdims=True)
-    pivot = lax.stop_gradient(mean)
-    centred, drift = x - pivot, mean - pivot
-    return Moments(centred, drift, mean, jnp.square(centred).mean(axes, keepdims=True) - jnp.square(drift))
+    pivot, *others = (each for (each,) in _copies(3, lax.stop_gradient(mean)))
+    drift = mean - pivot
+    return Moments(x - pivot, drift, mean, _mean_square(x, tuple(others), axes) - jnp.square(drift))
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1, 2))
 def standardized(x: Array, axes: tuple[int, ...], eps: float) -> tuple[Array, Array]:
-    """`(x - mean) * rstd` and `rstd`. The derivative reads only these two, where that of `moments` needs more of x."""
+    """`(x - mean) * rstd` and `rstd`, for a scale that varies along the same axes."""
     centred = x - x.mean(axes, keepdims=True)
     rstd = lax.rsqrt(jnp.square(centred).mean(axes, keepdims=True) + eps)
     return centred * rstd, rstd
@@ -48,10 +70,13 @@ def standardized(x: Array, axes: tuple[int, ...], eps: float) -> tuple[Array, Ar
 
 @standardized.defjvp
 def _standardized_jvp(axes: tuple[int, ...], eps: float, primals: Any, tangents: Any) -> tuple[Any, Any]:
-    y, rstd = standardized(primals[0], axes, eps)
+    (x,), ((mean,),) = primals, _copies(1, primals[0].mean(axes, keepdims=True))
+    rstd = lax.rsqrt(jnp.square(x - mean).mean(axes, keepdims=True) + eps)
+    copies = _copies(2, mean, rstd)
+    (result, y), rstd = ((x - own_mean) * own_rstd for own_mean, own_rstd in copies), copies[1][1]
     scaled = tangents[0] * rstd
     along = (y * scaled).mean(axes, keepdims=True)
-    return (y, rstd), (scaled - scaled.mean(axes, keepdims=True) - y * along, -rstd * along)
+    return (result, rstd), (scaled - scaled.mean(axes, keepdims=True) - y * along, -rstd * along)
 
 
 def statistics_dtype(x: Array, *parameters: Array | None) -> Any:

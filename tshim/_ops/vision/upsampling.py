@@ -15,6 +15,7 @@ from tshim._core.formats import channels_last, channels_last_3d
 from tshim._core.sizes import Shape, equal, less
 from tshim._core.tensor import Tensor
 from tshim._ops.helpers import Array
+from tshim._ops.multiplying import on_cpu
 from tshim._ops.vision import filters
 from tshim._ops.vision.arguments import per_axis, scaled_length
 from tshim._ops.vision.filters import Axis, Table
@@ -29,6 +30,7 @@ Factors = Sequence[float]
 
 # An image is small if its new height and width add up to no more than this.
 _SMALL_IMAGE = 128
+_FEW_TAPS = 24
 _BYTES = frozenset({dtypes.uint8})
 
 
@@ -75,18 +77,21 @@ def _nearest(exact: bool, rank: int, x: Tensor, size: Shape, factors: Factors, a
     return aten._resize_nearest(x, rank, size, factors, exact, packed)
 
 
-def _weighted(x: Array, table: Table, dim: int) -> Array:
-    weights = table.weights.astype(x.dtype).reshape(*table.weights.shape, *(1,) * (-1 - dim))
-    if table.live is None:
-        terms = (take(x, positions, dim) * weights[:, tap] for tap, positions in enumerate(table.positions.T))
-        return functools.reduce(operator.add, terms)
-    taken = jnp.where(table.live.reshape(weights.shape), take(x, table.positions, dim), 0)
-    return (taken * weights).sum(dim)
+def _weighted(x: Array, table: Table, dim: int, is_slope: bool = False) -> Array:
+    """Taps are read one by one, which XLA fuses. For a derivative or a wide filter they are one gather."""
+    shape = (*table.weights.shape, *(1,) * (-1 - dim))
+    weights, taps = table.weights.astype(x.dtype).reshape(shape), table.positions.shape[1]
+    live = np.ones((1, taps), bool) if table.live is None else table.live.reshape(shape)
+    if type(taps) is not int or taps > _FEW_TAPS or (is_slope and (on_cpu() or table.live is not None)):
+        taken = take(x, table.positions, dim)
+        return ((taken if table.live is None else jnp.where(live, taken, 0)) * weights).sum(dim)
+    terms = (jnp.where(live[:, tap], take(x, table.positions[:, tap], dim), 0) * weights[:, tap] for tap in range(taps))
+    return functools.reduce(operator.add, terms)
 
 
-def _filter(table_of: Callable[[Axis], Table], axes: Axes, x: Array) -> Array:
+def _filter(table_of: Callable[[Axis], Table], axes: Axes, x: Array, is_slope: bool = False) -> Array:
     for dim, axis in axes.items():
-        x = _weighted(x, table_of(axis), dim)
+        x = _weighted(x, table_of(axis), dim, is_slope)
     return x
 
 
@@ -110,7 +115,7 @@ def _interpolate(
     # Its bicubic kernel skips it in backward only, and only if no axis changes.
     found = _filter(table_of, axes if table_of in (filters.linear, filters.cubic) else changed, lax.stop_gradient(x))
     backward = {} if table_of is filters.cubic and not changed else axes
-    return with_slope(functools.partial(_filter, table_of, backward), found, x)
+    return with_slope(functools.partial(_filter, table_of, backward, is_slope=True), found, x)
 
 
 def by_size(
