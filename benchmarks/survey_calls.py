@@ -1,4 +1,4 @@
-"""`survey_calls.py MODEL` times a training step and each distinct call in it, and prints JSON. This is plain PyTorch."""
+"""`survey_calls.py MODEL` times a step and each distinct call in it, and prints JSON. This is plain PyTorch."""
 
 import collections
 import json

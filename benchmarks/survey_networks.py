@@ -1,4 +1,4 @@
-"""The survey's architectures that no installed library has. Those that take no input hold a batch, and give its loss."""
+"""The survey's architectures that no library here has. Those with no input hold a batch, and give its loss."""
 
 from itertools import pairwise
 

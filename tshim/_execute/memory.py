@@ -78,15 +78,15 @@ def move_to_xla(storage: Storage) -> None:
             storage.buffer = DeviceBuffer(jax.device_put(storage.buffer.array))
 
 
-def donatable(storage: Storage) -> Any:
+def donatable(storage: Storage, may_copy: bool = True) -> Any:
     """Inside `writing.atomic`: the storage's array if nothing else holds it, or else one for XLA to consume.
 
-    A queued buffer must have its value already.
+    Without `may_copy` that is None. A queued buffer must have its value already.
     """
     if type(storage.buffer.value) is np.ndarray:
         return storage.buffer.value  # XLA never writes to a NumPy argument
     array = storage.donate()
-    return copied(storage.buffer.value, storage.spec.device) if array is None else array
+    return copied(storage.buffer.value, storage.spec.device) if array is None and may_copy else array
 
 
 def copied(array: jax.Array, place: device) -> Any:

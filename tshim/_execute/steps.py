@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 Windows = tuple[tuple[int, Window], ...]
 # A launched kernel holds its operands and results. On the CPU, one whose results are this large is waited for.
 _LARGE = 1 << 20
+_COPIED = 1 << 17
 
 
 class Step:
@@ -119,9 +120,13 @@ class Step:
         """`launch` for these tensors, which donate what it overwrites if nothing but `arrays` holds that."""
         own = self.computation
         donated = tuple(p for p in own.targets if _owns_array(tensors[p])) if own.targets and donate else ()
+        # A copy to overwrite spares a second program, but is a pass over the array.
+        may_copy = len(donated) != 1 or own.device is not CPU or self.largest < _COPIED
         for position in donated:
-            arrays[position] = None
-            arrays[position] = memory.donatable(tensors[position]._storage)
+            arrays[position], storage = None, tensors[position]._storage
+            if (array := memory.donatable(storage, may_copy)) is None:
+                array, donated = storage.buffer.value, ()
+            arrays[position] = array
         values = self.launch(arrays, scalars, donated)
         if own.sites and not self.defers and (failure := checks.first_failure(values.pop(), own.device)):
             for position, value in zip(reversed(own.targets), reversed(values), strict=False):

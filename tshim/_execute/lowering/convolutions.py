@@ -1,7 +1,7 @@
 """Choosing the form of a convolution on the CPU.
 
-XLA's own is Eigen's, which is good for one group of many channels on a large enough map. It multiplies the zeros between
-the strides of a derivative, differentiates groups as if they were dense, and has a naive loop for small maps.
+XLA's own is Eigen's, which is good for one group of many channels on a large enough map. It multiplies the zeros
+between the strides of a derivative, differentiates groups as if they were dense, and has a naive loop for small maps.
 
 An image is (batch, channels, *lengths), and a weight (out, in / groups, *size), in whatever order they lie.
 """
@@ -125,7 +125,7 @@ def _correlated(x: Value, weight: Value, windows: Windows, groups: int) -> Value
 
 
 def _by_planes(x: Value, weight: Value, windows: Windows) -> Value:
-    """Eigen takes several times as long in three dimensions, so the first one's stops are images, and its taps channels."""
+    """Eigen is slow in three dimensions, so the stops along the first become images, and its taps channels."""
     planes = jnp.concatenate(taps(x.arranged([0, 2, 3, 4, 1]), {-4: windows[0]}), -1)
     flat = weight.arranged([3, 4, 2, 1, 0]).reshape(*weight.shape[3:], -1, weight.shape[0])
     found = _native(Value(lax.collapse(planes, 0, 2), [0, 2, 3, 1]), Value(flat, [2, 3, 1, 0]), windows[1:]).array

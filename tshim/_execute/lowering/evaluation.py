@@ -11,7 +11,7 @@ from jax.extend.core import Literal, jaxprs_in_params
 
 from tshim._core.device import device
 from tshim._execute.equations import ELEMENTWISE, bind
-from tshim._execute.lowering import convolutions, orders, products, reductions, scatters
+from tshim._execute.lowering import convolutions, orders, products, reductions, scatters, short_rows
 from tshim._execute.lowering.values import LARGE, Value, isolating
 
 # The parameter that holds the body. The program's derivatives have been taken, so custom rules no longer matter.
@@ -31,6 +31,7 @@ _FORMS: dict[str, Callable[..., Value | None]] = {
     _CONVOLUTION: convolutions.lowered,
     "dot_general": products.lowered,
     "scatter-add": scatters.lowered,
+    **dict.fromkeys(short_rows.NAMES, short_rows.lowered),
 }
 # The primitives that have a rule for large operands.
 _SIZED = reductions.NAMES | {"transpose", *_FORMS}
@@ -49,6 +50,8 @@ def has_convolution(jaxpr: Any) -> bool:
 
 def _has_rule(equation: Any) -> bool:
     name = equation.primitive.name
+    if name in short_rows.NAMES and not short_rows.has_short_rows(equation.invars[0].aval.shape):
+        return False
     is_large = name in _SIZED and any(math.prod(atom.aval.shape) >= LARGE for atom in equation.invars)
     return is_large or name == _CONVOLUTION
 
@@ -109,7 +112,7 @@ class _Lowering:
         return [Value(array, light=light) for array in bind(equation, arrays, **changes)]
 
     def _body(self, body: Any) -> Any:
-        """A loop's body or a branch, lowered. It takes no more operands, since the rules hold no arrays of their own."""
+        """A loop's body or a branch, lowered, unless that would need more operands."""
         inner = getattr(body, "jaxpr", body)
         types = [variable.aval for variable in inner.invars]
         made = jax.make_jaxpr(lambda *arrays: [each.plain() for each in self.run(body, list(map(Value, arrays)))])(

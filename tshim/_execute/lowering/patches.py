@@ -94,7 +94,7 @@ def _keeps_last(x: Value, groups: int) -> bool:
 
 
 def _goes_by_images(x: Value, out: int, windows: Windows, groups: int) -> bool:
-    """Whether each image is multiplied where it lies. That takes a copy of the weights for each, so they must be few."""
+    """Whether each image is multiplied where it lies, by a copy of the weights, which must be few."""
     channels, stops = x.shape[1], math.prod(window.count for window in windows)
     is_apart = x.shape[0] > 1 and x.dims.index(0) < x.dims.index(1)
     return is_apart and _taps(windows) == groups == 1 and 2 * channels * out <= (channels + out) * stops

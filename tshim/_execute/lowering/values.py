@@ -70,7 +70,7 @@ class Value:
     def arranged(self, dims: Sequence[int]) -> Array:
         """The same, for a reader of every element.
 
-        XLA's CPU compiler tiles a transpose that stands alone. Fused with arithmetic it takes up to seven times as long.
+        XLA's CPU compiler tiles a transpose that stands alone. Fused with arithmetic it is several times slower.
         """
         if (dims := tuple(dims)) not in self._arranged:
             if isolating.get() and self._is_costly(dims):

@@ -113,19 +113,22 @@ def _kernel(key: Hashable) -> _Kernel:
 
 def keep_changing(key: Hashable, sizes: Shape) -> bool:
     """Note the sizes of a new computation that has no recipe, and say whether they are among many."""
-    return _kernel(key).history.note(sizes, None) != [] or history.mode == "always"
+    return _kernel(key).history.note(sizes, state.backward_passes, None) != [] or history.mode == "always"
 
 
 def choose(
-    recipe: Recipe, suspects: Collection[int] | None, numbers: Sequence[Any], check: Callable[[], Any]
+    recipe: Recipe, step: int, suspects: Collection[int] | None, numbers: Sequence[Any], check: Callable[[], Any]
 ) -> Choice | None:
-    """None for a call that is to have a program of its own. `suspects` are the sizes of its padded dimensions."""
+    """None for a call that is to have a program of its own.
+
+    It was first made after `step` backward passes. `suspects` are the sizes of its padded dimensions.
+    """
     kernel, sizes = _kernel(recipe.key), recipe.sizes
     if (found := kernel.known(sizes)) is not None:
         return found
     if history.mode == "always":
         return _with_most_symbols(kernel, recipe, numbers, check)
-    changes = kernel.history.note(sizes, suspects)[:_MOST_TRIED]
+    changes = kernel.history.note(sizes, step, suspects)[:_MOST_TRIED]
     if changing := state.changing_sizes():
         named = {size for size in suspects or () if size in changing}
         declared = history.positions_of((changing - history.WIDTHS.keys()) | (named or set(suspects or ())), sizes)

@@ -22,12 +22,12 @@ The other rules:
 from __future__ import annotations
 
 import collections
+import math
 import os
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from tshim._core.sizes import Shape
-from tshim._core.state import state
 from tshim._core.tensor import Tensor
 
 # "auto", "off", or "always", which is for testing.
@@ -41,7 +41,7 @@ _MOST_WIDTHS = 128
 # Sizes change once so many earlier calls differed in just those: if they grow by one, if they are one size, and if
 # they are several. One is enough if it came in another training step, or if an operand is padded along them.
 _OTHERS_IF_GROWING, _OTHERS_FOR_ONE, _OTHERS_FOR_SEVERAL = 2, 3, 5
-_REMEMBERED = 48
+_REMEMBERED, _SMALLEST_LEVEL = 48, 4
 
 
 def note_widths(parameter: Tensor) -> Tensor:
@@ -66,21 +66,23 @@ class History:
     def __init__(self) -> None:
         self._calls: collections.deque[tuple[Shape, int]] = collections.deque(maxlen=_REMEMBERED)
 
-    def note(self, sizes: Shape, suspects: Collection[int] | None) -> list[Change]:
-        """Remember a new call, and give the ways in which it may be one of many, the commonest first.
+    def note(self, sizes: Shape, step: int, suspects: Collection[int] | None) -> list[Change]:
+        """Remember a call that was new in this step, and give the ways in which it may be one of many, the commonest first.
 
         If an operand is padded, `suspects` has its padded sizes.
         """
         lines = collections.defaultdict(list)
         for call in list(self._calls):
-            lines[tuple([n for n, size in enumerate(call[0]) if size != sizes[n]])].append(call)
-        self._calls.append((sizes, state.backward_passes))
+            positions = tuple([n for n, size in enumerate(call[0]) if size != sizes[n]])
+            if suspects or not positions or not all(_are_levels(sizes[n], call[0][n]) for n in positions):
+                lines[positions].append(call)
+        self._calls.append((sizes, step))
         found = []
         for positions, others in sorted(lines.items(), key=lambda line: (-len(line[1]), len(line[0]))):
             values = {sizes[n] for n in positions}
             if any(value < 2 or value in WIDTHS for value in values):
                 continue
-            steps = {state.backward_passes, *(step for _, step in others)}
+            steps = {step, *(other for _, other in others)}
             grows = bool(positions) and all(
                 sizes[n] - other[n] == back for back, (other, _) in enumerate(others[:-3:-1], 1) for n in positions
             )
@@ -92,6 +94,13 @@ class History:
             ):
                 found.append(Change(positions, grows and len(steps) == 1))
         return found
+
+
+def _are_levels(size: int, other: int) -> bool:
+    """Whether halving one gives the other, as down a U-Net. There are only so many such sizes."""
+    small, large = sorted((size, other))
+    halvings = round(math.log2(large / small)) if small >= _SMALLEST_LEVEL else 0
+    return halvings > 0 and abs(large - (small << halvings)) < 1 << halvings
 
 
 def positions_of(values: Collection[int], sizes: Sequence[int]) -> Change:

@@ -50,7 +50,8 @@ class Sizing:
 
     @classmethod
     def by(cls, recipe: Callable[[], Recipe]) -> Sizing:
-        return cls(lambda *facts: families.choose(recipe(), *facts))
+        step = state.backward_passes
+        return cls(lambda *facts: families.choose(recipe(), step, *facts))
 
     @staticmethod
     def is_possible(place: device) -> bool:

@@ -10,7 +10,7 @@ from jax import lax
 from tshim._core.sizes import is_padded, less
 from tshim._ops.helpers import Array, from_whole_chunks, in_whole_chunks
 
-# Scores beyond this many are computed in blocks of about a quarter as many, each of at least this many queries.
+# Scores beyond this many are computed in blocks of at most as many, but each of at least this many queries.
 MOST_SCORES, FEWEST_ROWS = 1 << 22, 128
 # Causal queries go in stretches, each with only the keys up to its end. Each is compiled apart, so there are two, or
 # four from this many blocks on.
@@ -28,7 +28,7 @@ def rows_per_block(count: Any, queries: Any) -> int | None:
         return None
     if is_padded(count):
         return FEWEST_ROWS
-    return max(FEWEST_ROWS, 1 << max(0, (queries * MOST_SCORES // 4 // count).bit_length() - 1))
+    return max(FEWEST_ROWS, 1 << max(0, (queries * MOST_SCORES // count).bit_length() - 1))
 
 
 def _cut(mask: Array | None, axis: int, start: int, stop: int) -> Any:
