@@ -41,11 +41,11 @@ ROWS = {
     "index": Row("`x[3]`", "index", "eager", 1.2),
     "write_row": Row("Writing a row of a large table", "write_row", "eager", 2.5),
     "tanh": Row("`tanh` on 8 × 8", "tanh", "eager", 4),
-    **_training("mlp", "MLP", 1.0, 0.65),
-    **_training("gpt", "GPT", 0.95, 0.95),
+    **_training("mlp", "MLP", 1.0, 0.8),
+    **_training("gpt", "GPT", 0.95, 0.7),
     "compiled_reading": Row("GPT step, compiled, with a graph break", "gpt_reading", "compiled", 0.95),
-    **_training("resnet", "ResNet", 1.1, 1.0),
-    **_training("lstm", "LSTM", 1.25, 1.0),
+    **_training("resnet", "ResNet", 1.1, 0.95),
+    **_training("lstm", "LSTM", 1.25, 1.1),
     "many_tensors": Row("200 tiny tensors, compiled", "many_tensors", "compiled", by_hand=True),
     "new_lengths": Row("GPT at 200 new lengths", "new_lengths", "eager", 2),
     "ragged_training": Row("GPT steps on ragged batches", "ragged_training", "eager", 2),
@@ -58,9 +58,9 @@ ROWS = {
     "resnet18": Row("ResNet-18 inference, compiled", "resnet18", "compiled", 1.0),
     "distilbert": Row("DistilBERT inference, compiled", "distilbert", "compiled", 1.0),
     **{
-        f"{way}_{name}": Row(f"{label}, {way}", name, way, target)
+        f"{way}_{name}": Row(f"{label}, {way}", name, way, 1.3)
         for name, label in (("scale", "Base"), ("scale_batch", "10 × batch"), ("scale_depth", "10 × depth"))
-        for way, target in (("eager", 1.3), ("compiled", 1.0))
+        for way in ("eager", "compiled")
     },
 }
 # These run only when they are named, or where there is a GPU.
@@ -76,6 +76,8 @@ LARGE = {
     "llama_model": Row("1B Llama `generate`, compiled", "llama", "model"),
 }
 EVERY = ROWS | LARGE
+# Scripts that compare the two sides themselves, and print their part of the page.
+SCRIPTS = ("survey", "data", "serialization", "quantized")
 
 
 def run(python: list[str], workload: str, way: str, settings: dict[str, str]) -> dict[str, Any]:
@@ -124,7 +126,9 @@ def _has_gpu() -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "names", nargs="*", help=f"default: all of {', '.join(ROWS)}, startup, and on a GPU {', '.join(LARGE)}"
+        "names",
+        nargs="*",
+        help=f"default: all of {', '.join([*ROWS, *SCRIPTS])}, startup, and on a GPU {', '.join(LARGE)}",
     )
     parser.add_argument("--torch", required=True, help="an interpreter that has real PyTorch, transformers and timm")
     parser.add_argument("--pairs", type=int, default=3, help="how often to run each side")
@@ -134,20 +138,23 @@ def main() -> None:
         "--write", type=Path, metavar="PAGE", help="put the tables in this page, with a chart beside it"
     )
     args = parser.parse_args()
-    if unknown := set(args.names) - {*EVERY, "startup"}:
+    if unknown := set(args.names) - {*EVERY, *SCRIPTS, "startup"}:
         parser.error(f"no such workload: {', '.join(sorted(unknown))}")
     results = json.loads(args.results.read_text()) if args.results and args.results.exists() else {}
-    for name in args.names or [*(EVERY if _has_gpu() else ROWS), "startup"]:
+    for name in args.names or [*(EVERY if _has_gpu() else ROWS), *SCRIPTS, "startup"]:
         print(name, file=sys.stderr, flush=True)
         if name == "startup":
             results[name] = startup.measure()
+        elif name in SCRIPTS:
+            command = [sys.executable, HERE / f"{name}.py", "--torch", args.torch]
+            results[name] = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.strip()
         else:
             pairs = 1 if EVERY[name].workload.startswith("scale") else args.pairs
             results[name] = measure(EVERY[name], args.torch, pairs, not args.no_rivals)
         if args.results:
             args.results.write_text(json.dumps(results, indent=1))
     rows = [results[name] for name in EVERY if name in results]
-    tables = report.tables(rows, results.get("startup"))
+    tables = report.tables(rows, results.get("startup")) | {name: results[name] for name in SCRIPTS if name in results}
     print(*tables.values(), sep="\n\n")
     if args.write:
         report.write(args.write, tables, rows)

@@ -8,40 +8,40 @@ Result = dict[str, Any]
 SIDES = {"tshim": ("tshim", "#1f6feb"), "inductor": ("torch.compile", "#d1570a"), "jax": ("JAX by hand", "#6e7781")}
 
 
-def _time(seconds: float) -> str:
+def time(seconds: float) -> str:
     unit, scale = next((unit, scale) for unit, scale in (("s", 1), ("ms", 1e-3), ("µs", 0)) if seconds >= scale)
     value = seconds / (scale or 1e-6)
     return f"{value:.{0 if value >= 100 else 1}f} {unit}"
 
 
-def _judged(ratio: float, target: float | None) -> list[str]:
+def judged(ratio: float, target: float | None) -> list[str]:
     missed = target is not None and round(ratio, 2) > target
     return [f"**{ratio:.2f}**" if missed else f"{ratio:.2f}", "" if target is None else f"{target:g}"]
 
 
-def _table(heads: list[str], rows: list[list[str]]) -> str:
+def table(heads: list[str], rows: list[list[str]]) -> str:
     lines = [f"| {' | '.join(cells)} |" for cells in (heads, *rows)]
     return "\n".join([lines[0], "|---|" + "--:|" * (len(heads) - 1), *lines[1:]]) if rows else ""
 
 
 def _speed(row: Result) -> list[str]:
-    times = [_time(row[side][row["figure"]]) for side in ("tshim", "torch")]
+    times = [time(row[side][row["figure"]]) for side in ("tshim", "torch")]
     rivals = [f"{row[side]['ratio']:.2f}" if side in row else "" for side in ("inductor", "jax")]
-    return [row["label"], *times, *_judged(row["tshim"]["ratio"], row["target"]), *rivals]
+    return [row["label"], *times, *judged(row["tshim"]["ratio"], row["target"]), *rivals]
 
 
 def _first_calls(row: Result) -> list[str]:
     return [
         row["label"],
-        *(_time(row[side]["first"]) if side in row else "" for side in ("tshim", "torch", *[*SIDES][1:])),
+        *(time(row[side]["first"]) if side in row else "" for side in ("tshim", "torch", *[*SIDES][1:])),
     ]
 
 
 def _memory(row: Result) -> list[str]:
     ours, theirs = row["tshim"], row["torch"]
     sizes = [f"{side['memory'] / 2**20:,.0f} MiB" for side in (ours, theirs)]
-    judged = _judged(ours["memory"] / theirs["memory"], row["target"])
-    return [row["label"], *sizes, *judged, _time(ours["steady"]), _time(theirs["steady"])]
+    verdict = judged(ours["memory"] / theirs["memory"], row["target"])
+    return [row["label"], *sizes, *verdict, time(ours["steady"]), time(theirs["steady"])]
 
 
 def _timed(rows: list[Result]) -> list[Result]:
@@ -53,9 +53,9 @@ def tables(rows: list[Result], startup: dict[str, float] | None) -> dict[str, st
     rivals, timed = ["`torch.compile`", "JAX by hand"], _timed(rows)
     slow_to_start = [row for row in timed if row["tshim"]["first"] > 0.5 and row["figure"] == "steady"]
     found = {
-        "speed": _table(["Workload", "tshim", "PyTorch", "Ratio", "Target", *rivals], [*map(_speed, timed)]),
-        "first": _table(["Workload", "tshim", "PyTorch", *rivals], [*map(_first_calls, slow_to_start)]),
-        "memory": _table(
+        "speed": table(["Workload", "tshim", "PyTorch", "Ratio", "Target", *rivals], [*map(_speed, timed)]),
+        "first": table(["Workload", "tshim", "PyTorch", *rivals], [*map(_first_calls, slow_to_start)]),
+        "memory": table(
             ["GPT step", "tshim", "PyTorch", "Ratio", "Target", "Time: tshim", "PyTorch"],
             [_memory(row) for row in rows if row not in timed],
         ),
@@ -98,9 +98,9 @@ def chart(rows: list[Result]) -> str:
 
 def write(page: Path, found: dict[str, str], rows: list[Result]) -> None:
     text = page.read_text(encoding="utf-8")
-    for name, table in found.items():
+    for name, section in found.items():
         before, rest = text.split(opening := f"<!-- {name} -->\n")
-        text = f"{before}{opening}\n{table}\n\n{rest[rest.index('<!-- end -->') :]}"
+        text = f"{before}{opening}\n{section}\n\n{rest[rest.index('<!-- end -->') :]}"
     page.write_text(text, encoding="utf-8")
     if _timed(rows):
         page.with_suffix(".svg").write_text(chart(_timed(rows)), encoding="utf-8")

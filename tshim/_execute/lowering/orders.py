@@ -47,8 +47,11 @@ def as_they_lie(equation: Any, values: Sequence[Value]) -> list[Value] | None:
     if name == "broadcast_in_dim":
         kept = [params["broadcast_dimensions"][dim] for dim in first.dims]
         order = _beside(kept, len(new))
-        changes = {"shape": tuple(new[dim] for dim in order), "broadcast_dimensions": tuple(map(order.index, kept))}
-        return [Value(*bind(equation, [first.array], **changes), order, first.light or first.size < math.prod(new))]
+        changes: dict[str, Any] = {
+            "shape": tuple(new[dim] for dim in order),
+            "broadcast_dimensions": tuple(map(order.index, kept)),
+        }
+        return [Value(bind(equation, [first.array], **changes)[0], order, first.light or first.size < math.prod(new))]
     dims = _shared_order(values)
     if name in ELEMENTWISE and (name != "bitcast_convert_type" or new == first.shape):
         changes = {}

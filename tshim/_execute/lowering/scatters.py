@@ -29,4 +29,4 @@ def lowered(equation: Any, operand: Value, indices: Value, updates: Value) -> Va
     targets = tuple(map(dims.index, numbers.scatter_dims_to_operand_dims))
     numbers = lax.ScatterDimensionNumbers(tuple(range(count, rows.ndim)), tuple(range(len(picked))), targets)
     arrays = operand.arranged(dims), indices.plain(), stored(rows)
-    return Value(*bind(equation, arrays, dimension_numbers=numbers), dims)
+    return Value(bind(equation, arrays, dimension_numbers=numbers)[0], dims)

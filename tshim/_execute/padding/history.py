@@ -67,7 +67,7 @@ class History:
         self._calls: collections.deque[tuple[Shape, int]] = collections.deque(maxlen=_REMEMBERED)
 
     def note(self, sizes: Shape, step: int, suspects: Collection[int] | None) -> list[Change]:
-        """Remember a call that was new in this step, and give the ways in which it may be one of many, the commonest first.
+        """Remember a call of this step, and give the ways in which it may be one of many, the commonest first.
 
         If an operand is padded, `suspects` has its padded sizes.
         """
