@@ -95,7 +95,7 @@ def test_a_compiled_checkpoint_holds_less_and_a_policy_trades_that_for_products(
         grads.append(step(x))
         ((program,),) = step._compiled[1].cases[0].programs.values()
         with jax.enable_x64(True):
-            compiled = program._executable._latest[1].lower(*program._avals).compile()
+            compiled = program._executable._latest[1].jitted.lower(*program._avals).compile()
         costs.append((compiled.memory_analysis().temp_size_in_bytes, compiled.cost_analysis()["flops"]))
     assert_close(grads[1:], grads[:1] * 2, atol=1e-4, rtol=1e-4)
     plain, whole, selective = costs

@@ -8,7 +8,7 @@ from jax import lax
 
 from tshim._core.device import CPU
 from tshim._execute import lowering
-from tshim._execute.lowering import convolutions, depthwise, evaluation, patches, reductions, values
+from tshim._execute.lowering import convolutions, depthwise, evaluation, patches, products, reductions, scatters, values
 
 QUICK = {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False}
 
@@ -111,3 +111,42 @@ def test_reductions_that_avoid_the_library_keep_special_values(name):
     found = jax.jit(lambda x: reductions.without_library(f"reduce_{name}", x, (1,)))(rows)
     with np.errstate(invalid="ignore"):
         np.testing.assert_array_equal(found, getattr(rows, name)(1))
+
+
+def check_product(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    monkeypatch.setattr(products, "_MANY", 1)
+    sizes = dict(zip("bijklmn", rng.choice([1, 2, 3, 9], 7).tolist(), strict=True))
+    batch, ours, theirs, summed = (
+        names[: rng.integers(name != 0, 3)] for name, names in enumerate(["b", "ij", "kl", "mn"])
+    )
+    left, right = ("".join(rng.permutation([*batch, *own, *summed])) for own in (ours, theirs))
+    dtype = rng.choice(["float32", "int8"])
+    operands = [whole(rng, *map(sizes.get, names[::-1])).astype(dtype) for names in (left, right)]
+
+    def multiply(a, b):
+        found = jnp.einsum(
+            f"{left},{right}->{batch}{ours}{theirs}",
+            a.T,
+            b.T,
+            preferred_element_type=dtype if dtype == "float32" else "int32",
+        )
+        return found, jnp.ones((2, 2)).sum()
+
+    agree(multiply, *operands)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_products_of_operands_in_any_order(seed, monkeypatch):
+    check_product(seed, monkeypatch)
+
+
+@pytest.mark.parametrize("index", [np.s_[:, [2, 0, 2]], np.s_[:, [[1], [1]], [0, 2]], np.s_[..., [1, 1]]])
+def test_a_scatter_of_columns(index, monkeypatch):
+    monkeypatch.setattr(scatters, "_FEWEST_ROWS", 2)
+    rng, x = np.random.default_rng(0), np.ones((2, 3, 3), np.float32)
+    agree(lambda x, values: x.at[index].add(values), x, whole(rng, *x[index].shape))
+
+
+def test_a_function_of_short_rows():
+    agree(lambda x: jnp.tanh(x.T * 100), whole(np.random.default_rng(0), 3, 2, 4))

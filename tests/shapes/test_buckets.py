@@ -202,7 +202,7 @@ def test_the_bound_on_plans_grows_to_hold_sizes_that_come_back(monkeypatch):
 
 
 def test_programs_are_bounded_in_bytes(monkeypatch):
-    monkeypatch.setattr(executables, "most_bytes", 8 << 20)
+    monkeypatch.setattr(executables, "most_bytes", 4.5 * executables._BYTES_EACH)
     x = tshim.ones(3, device=DEVICE)
     for name in ("sinh", "cosh", "tanh", "asinh", "atan", "exp2", "erf"):
         getattr(x, name)()

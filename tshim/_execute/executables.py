@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import functools
 import os
 import threading
 import time
@@ -20,13 +21,15 @@ from tshim._core.counts import counts
 from tshim._core.device import CPU, device, to_jax
 from tshim._core.numerics import Product
 from tshim._core.state import forbid_skipping, state
-from tshim._execute import capacity, constants, disk_cache, lowering, options
+from tshim._execute import allocator, capacity, constants, disk_cache, lowering, options
 
-# An executable holds about 1.7 MB and 12 memory maps, and Linux allows a process 65,530 maps.
+# An executable holds about 12 memory maps, and Linux allows a process 65,530 maps.
 limit = int(os.environ.get("TSHIM_MAX_KERNELS") or 1024)
 # The most memory that they may hold together. XLA does not say how much one does, so that is estimated from its length.
 most_bytes = int(float(os.environ.get("TSHIM_KERNELS_MB") or 2048) * 2**20)
-_BYTES_EACH, _BYTES_PER_EQUATION = 1_700_000, 8_000
+_BYTES_EACH, _BYTES_IF_JITTED, _BYTES_PER_EQUATION = 400_000, 1_700_000, 8_000
+# After a program of so many equations, the memory that the compiler has freed is worth giving back.
+_LONG = 1000
 # `pauses.cut`, once a trace has paused. Until then no program needs to be searched.
 cut: Callable[..., Any] | None = None
 # Each is called with an executable and its operands, before that is compiled.
@@ -126,6 +129,30 @@ def stablehlo(function: Callable[..., Any], name: str, place: device, operands: 
         return str(traced.lower(lowering_platforms=(place.policy.platform,) if SIMULATED else None).as_text())
 
 
+class _Program:
+    """A jitted function keeps its MLIR, which is six times the size of the rest. So `jitted` is one that has not run.
+
+    It takes over if `compiled` refuses other operands. `plain` is only ever traced.
+    """
+
+    __slots__ = ("jitted", "plain", "run")
+
+    def __init__(self, plain: Any, jitted: Any, compiled: Any = None) -> None:
+        self.plain, self.jitted, self.run = plain, jitted, compiled or jitted
+
+    def __call__(self, operands: Sequence[Any]) -> Any:
+        try:
+            return (run := self.run)(*operands)
+        except (TypeError, ValueError) as error:
+            if run is self.jitted:
+                raise
+            open("/tmp/fallbacks", "a").write(
+                os.environ.get("PYTEST_CURRENT_TEST", "") + " " + self.plain.__name__ + repr(error)[:400] + "\n"
+            )
+        self.run = self.jitted
+        return self.jitted(*operands)
+
+
 class Executable:
     """One XLA program. It is compiled on its first call, and again if it was dropped to make room.
 
@@ -162,22 +189,22 @@ class Executable:
     def drop(self) -> None:
         self._by_settings: dict[tuple[Any, ...], Any] = {}
         self.bytes = 0
-        # The settings of the last call, and the jitted function for them.
+        # The settings of the last call, and the program for them.
         self._latest: tuple[numerics.Numerics | None, Any] = None, None
 
     def __call__(self, operands: Sequence[Any]) -> Any:
-        settings, jitted = self._latest
+        settings, program = self._latest
         if settings is not numerics.current:
-            jitted = self.prepare(operands)
+            program = self.prepare(operands)
         self.used = True
         counts.programs_run += 1
         try:
             with jax.enable_x64(True):
                 if self.target is None and self.allocates is not None and self.allocates < capacity.asked_from:
-                    return jitted(*operands)
+                    return program(operands)
                 with self._on_target():
                     self._admit()
-                    results = jitted(*operands)
+                    results = program(operands)
                     # An accelerator runs its programs in order, and allocates at their launch. XLA's CPU does neither.
                     return jax.block_until_ready(results) if SIMULATED and self.place is not CPU else results
         except jax.errors.JaxRuntimeError as error:
@@ -197,10 +224,8 @@ class Executable:
 
     def trace(self, types: Sequence[Any]) -> Any:
         """The closed jaxpr, not lowered, for operands of these types. JAX has it if the program has run with them."""
-        settings, jitted = self._latest
-        if settings is None or settings[:-1] != numerics.current[:-1]:
-            jitted = jax.jit(_in_settings(self.function, self.name))
-        jitted = getattr(jitted, "before_lowering", jitted)
+        settings, program = self._latest
+        jitted = program.plain if settings is not None and settings[:-1] == numerics.current[:-1] else self._plain()
         self.target = jax_placement(self.place)
         with jax.enable_x64(True), self._on_target():
             return jitted.trace(*types).jaxpr
@@ -218,55 +243,34 @@ class Executable:
         return settings.deterministic or (settings.cudnn_deterministic and not {"matmul"}.issuperset(self.products))
 
     def prepare(self, operands: Sequence[Any]) -> Any:
-        """The jitted function for the present settings, compiled for these operands, which may be abstract."""
+        """The program for the present settings, compiled for these operands, which may be abstract."""
         if _is_forked:
             raise RuntimeError(_FORKED)
         settings, precisions = numerics.current, self.place.policy.precisions
         key: tuple[Any, ...] = ()
         if precisions is not None:
             key = self._is_deterministic(), *(precisions[getattr(settings, product)] for product in self.products)
-        if (jitted := self._by_settings.get(key)) is None:
+        if (program := self._by_settings.get(key)) is None:
             # A trace may need `writing.lock`, so the holder of that compiles for itself rather than wait for one.
             with contextlib.nullcontext() if writing.lock._is_owned() else self._compiling:  # type: ignore[attr-defined]
-                jitted = self._by_settings.get(key) or self._compile(key, operands)
+                program = self._by_settings.get(key) or self._compile(key, operands)
         with _lock:
             if key in self._by_settings:  # or it was dropped at once, and must hold no program that is not counted
-                self._latest = settings, jitted
-        return jitted
+                self._latest = settings, program
+        return program
 
-    def _jitted(self, function: Callable[..., Any]) -> Any:
-        function = _in_settings(function, self.name)
-        return jax.jit(function, donate_argnums=self.donated, compiler_options=self.options(), **self._placed)
-
-    def _lowered(self, plain: Any) -> Any:
-        def function(*operands: Any) -> list[Any]:
-            return lowering.evaluate(plain.trace(*operands).jaxpr, operands, self.place)
-
-        self.keeps_barriers = True
-        jitted = self._jitted(function)
-        jitted.before_lowering = plain
-        return jitted
-
-    def _compile(self, key: tuple[Any, ...], operands: Sequence[Any]) -> Any:
+    def _compile(self, key: tuple[Any, ...], operands: Sequence[Any]) -> _Program:
         """Compile without running, since a program may call Python or wait for other processes."""
         global _count, _seconds, _bytes
         start = time.perf_counter()
         disk_cache.before_compile()
         for observer in observers:
             observer(self, operands)
-        chosen, jitted = self.options(), self._jitted(self.function)
         self.target = jax_placement(self.place)
         self._admit()  # XLA's autotuning would otherwise be the first to run out of memory
         try:
             with jax.enable_x64(True), self._on_target():
-                if cut is not None and self.largest is None:
-                    jitted = cut(jitted, operands, chosen)
-                # JAX keeps what is compiled here for the call. A program that is cut compiles its pieces as it runs.
-                traced = jitted.trace(*operands) if hasattr(jitted, "trace") else None
-                if self.lowers and traced and lowering.applies(traced.jaxpr.jaxpr, self.place):
-                    jitted = self._lowered(jitted)
-                    traced = jitted.trace(*operands)
-                compiled = traced and traced.lower().compile()
+                program, compiled, length = self._built(operands)
         except jax.errors.JaxRuntimeError as error:
             self._raise_if_out_of_memory(error)
             raise
@@ -274,15 +278,42 @@ class Executable:
             sizes = compiled and compiled.memory_analysis()
             made = sizes.output_size_in_bytes + sizes.temp_size_in_bytes - sizes.alias_size_in_bytes if sizes else 0
             self.allocates = int(made)
-        held = _BYTES_EACH + _BYTES_PER_EQUATION * (_length(traced.jaxpr) if traced else 0)
+        if length >= _LONG:
+            allocator.make_room_for_programs()
+        held = (_BYTES_EACH if program.run is compiled else _BYTES_IF_JITTED) + _BYTES_PER_EQUATION * length
         with _lock:
             self.bytes, _bytes = self.bytes + held, _bytes + held
             if not self._by_settings:
                 _loaded.append(self)
-            jitted, self.used = self._by_settings.setdefault(key, jitted), True
+            program, self.used = self._by_settings.setdefault(key, program), True
             _count, _seconds = _count + 1, _seconds + time.perf_counter() - start
             _evict(limit)
-        return jitted
+        return program
+
+    def _built(self, operands: Sequence[Any]) -> tuple[_Program, Any, int]:
+        """The program, what JAX compiled for these operands, and its number of equations."""
+        function, plain, place = self.function, self._plain(), self.place
+        if self.lowers:
+            self.keeps_barriers |= lowering.applies(plain.trace(*operands).jaxpr.jaxpr, place)
+            function = lambda *given: lowering.evaluate(plain.trace(*given).jaxpr, given, place)  # noqa: E731
+        chosen = self.options()
+        jit = functools.partial(jax.jit, donate_argnums=self.donated, compiler_options=chosen, **self._placed)
+        jitted = jit(_in_settings(function, self.name))
+        if cut is not None and self.largest is None and (pieces := cut(jitted, operands, chosen)) is not jitted:
+            return _Program(plain, pieces), None, 0  # they are compiled as they run
+        traced = jitted.trace(*operands)
+        compiled = traced.lower().compile()
+        # A program that was compiled for a mesh would move other operands there.
+        if self._placed or any(map(_is_placed, operands)):
+            return _Program(plain, jitted), compiled, _length(traced.jaxpr)
+        return _Program(plain, jit(_in_settings(function, self.name)), compiled), compiled, _length(traced.jaxpr)
+
+    def _plain(self) -> Any:
+        return jax.jit(_in_settings(self.function, self.name))
+
+
+def _is_placed(operand: Any) -> bool:
+    return bool(operand.committed if isinstance(operand, jax.Array) else getattr(operand, "sharding", None))
 
 
 warnings.filterwarnings("ignore", "Some donated buffers were not usable", module=r"jax\..*|tshim\..*", append=True)

@@ -266,6 +266,8 @@ class CompiledTrace:
 
 
 def _operand(tensor: Any, donated: bool) -> Any:
+    if donated and tensor._spec.numel > memory.SMALL:
+        memory.move_to_xla(tensor._storage)  # or the first call would hold two copies of every weight
     array = array_of(tensor)
     if donated and array is tensor._storage.buffer.array:
         del array

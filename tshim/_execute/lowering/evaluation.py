@@ -53,7 +53,7 @@ def _has_rule(equation: Any) -> bool:
     if name in short_rows.NAMES and not short_rows.has_short_rows(equation.invars[0].aval.shape):
         return False
     is_large = name in _SIZED and any(math.prod(atom.aval.shape) >= LARGE for atom in equation.invars)
-    return is_large or name == _CONVOLUTION
+    return is_large or name == _CONVOLUTION or (name in reductions.NAMES and reductions.is_bound_of_integers(equation))
 
 
 def applies(jaxpr: Any, place: device) -> bool:

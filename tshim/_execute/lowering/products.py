@@ -1,8 +1,9 @@
-"""Matrix products of a small operand and a large one, arranged so that XLA's library only rearranges the small one."""
+"""Matrix products, arranged so that XLA's CPU compiler and its library copy as little as they can."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -24,48 +25,71 @@ class _Factor(NamedTuple):
     """An operand, with its dimensions by their part in the product."""
 
     value: Value
-    batch: list[int]
-    own: int
-    summed: int
+    batch: Sequence[int]
+    own: Sequence[int]
+    summed: Sequence[int]
+
+    def size(self, dims: Sequence[int]) -> int:
+        return math.prod(self.value.shape[dim] for dim in dims)
 
     @property
     def rows(self) -> int:
-        return self.value.shape[self.own]
+        return self.size(self.own)
 
     @property
-    def by_rows(self) -> list[int]:
-        return [*self.batch, self.own, self.summed]
+    def by_rows(self) -> bool:
+        """Whether the terms of each sum are neighbours in memory."""
+        return self.value.inner in self.summed
 
-    @property
-    def by_columns(self) -> list[int]:
-        return [*self.batch, self.summed, self.own]
+    def matrices(self, by_rows: bool) -> Array:
+        inner = (self.own, self.summed) if by_rows else (self.summed, self.own)
+        shape = *(self.value.shape[dim] for dim in self.batch), *map(self.size, inner)
+        return self.value.merged([*self.batch, *inner[0], *inner[1]], *shape)
 
 
 def lowered(equation: Any, *operands: Value) -> Value | None:
     """The result of `dot_general`, or None to leave that to XLA."""
-    factors = []
-    for value, summed, batch in zip(operands, *equation.params["dimension_numbers"], strict=True):
-        own = [dim for dim in range(len(value.dims)) if dim not in (*summed, *batch)]
-        if len(own) != 1 or len(summed) != 1 or not value.size:
-            return None
-        factors.append(_Factor(value, list(batch), *own, *summed))
-    (left, right), count = factors, len(factors[0].batch)
-    leading, size = tuple(range(count)), math.prod(equation.outvars[0].aval.shape)
-    is_single = size == left.rows * right.rows
+    summed, batch = equation.params["dimension_numbers"]
+    larger = int(operands[1].size > operands[0].size)
+    terms = sorted(range(len(summed[0])), key=lambda n: operands[larger].dims.index(summed[larger][n]))
+    left, right = (
+        _Factor(
+            value, batch[n], [d for d in value.dims if d not in (*summed[n], *batch[n])], [summed[n][t] for t in terms]
+        )
+        for n, value in enumerate(operands)
+    )
+    if not (terms and left.own and right.own and left.value.size and right.value.size):
+        return None
+    if (found := _multiplied(equation, left, right)) is None:
+        return None
+    array, is_swapped = found
+    # The result has the batch, and then each operand's own dimensions in their logical order.
+    count, shape = len(left.batch), equation.outvars[0].aval.shape
+    ours = [count + sorted(left.own).index(dim) for dim in left.own]
+    theirs = [count + len(ours) + sorted(right.own).index(dim) for dim in right.own]
+    dims = [*range(count), *(theirs + ours if is_swapped else ours + theirs)]
+    return Value(array.reshape([shape[dim] for dim in dims]), dims)
 
-    def product(a: Array, b: Array, summed: int) -> Array:
-        return bind(equation, [a, b], dimension_numbers=(((count + 1,), (summed,)), (leading, leading)))[0]
 
-    if all(each.value.inner == each.own for each in factors):
-        swaps = int(right.value.size < left.value.size)
-        first, second = factors[swaps], factors[1 - swaps]
-        if 4 * first.value.size <= second.value.size and not (is_single and first.rows >= _NARROW):
-            found = product(stored(first.value.arranged(first.by_rows)), second.value.viewed(second.by_columns), count)
-            return Value(found, [*leading, count + swaps, count + 1 - swaps])
+def _multiplied(equation: Any, left: _Factor, right: _Factor) -> tuple[Array, bool] | None:
+    """The matrices of the result, and whether they are transposed."""
+    count, is_single = len(left.batch), left.size(left.batch) == 1
+
+    def product(a: Array, b: Array, by_rows: tuple[bool, bool]) -> Array:
+        numbers = tuple((count + flag,) for flag in by_rows), (tuple(range(count)),) * 2
+        return bind(equation, [a, b], dimension_numbers=numbers)[0]
+
+    if not (left.by_rows or right.by_rows):
+        few, many = sorted((left, right), key=lambda factor: factor.value.size)
+        if 4 * few.value.size <= many.value.size and not (is_single and few.rows >= _NARROW):
+            return product(stored(few.matrices(True)), many.matrices(False), (True, False)), few is right
     fewest = 1 if jnp.issubdtype(left.value.array.dtype, jnp.integer) else 2
     is_lopsided = fewest <= left.rows <= min(_FEW_ROWS, right.rows // 4) and right.value.size >= _MANY
-    if is_single and is_lopsided and right.value.inner == right.summed:
-        widths = [(0, 0)] * count + [(0, (left.rows == 1) * (_LANES - 1)), (0, 0)]
-        found = product(right.value.viewed(right.by_rows), jnp.pad(left.value.viewed(left.by_rows), widths), count + 1)
-        return Value(stored(found, always=True)[..., : left.rows], [*leading, count + 1, count])
-    return None
+    if is_single and is_lopsided and right.by_rows:
+        few_rows = jnp.pad(left.matrices(True), [(0, 0)] * count + [(0, (left.rows == 1) * (_LANES - 1)), (0, 0)])
+        found = product(right.matrices(True), few_rows, (True, True))
+        return stored(found, always=True)[..., : left.rows], True
+    if max(map(len, (left.own, right.own, left.summed))) == 1:
+        return None
+    # XLA would merge the dimensions only after it had transposed the operands into one fixed order.
+    return product(left.matrices(left.by_rows), right.matrices(right.by_rows), (left.by_rows, right.by_rows)), False

@@ -19,7 +19,7 @@ _DISGUISED = {
     "reduce_max": (-math.inf, lambda a, b: -lax.min(-a, -b)),
     "reduce_min": (math.inf, lambda a, b: -lax.max(-a, -b)),
 }
-_SHORT_ROW = 4
+_SHORT_ROW, _ONE_LOOP = 4, 32
 
 
 def _is_slow_in_library(shape: list[int], is_reduced: list[bool]) -> bool:
@@ -35,8 +35,24 @@ def without_library(name: str, array: Array, axes: tuple[int, ...]) -> Array:
     return lax.reduce(array, jnp.asarray(start, array.dtype), step, axes)  # type: ignore[no-any-return]
 
 
+def is_bound_of_integers(equation: Any) -> bool:
+    """Whether it finds the least or greatest of many integers, as the check of an index does."""
+    given = equation.invars[0].aval
+    is_bound = equation.primitive.name in ("reduce_max", "reduce_min") and not equation.outvars[0].aval.shape
+    return is_bound and jnp.issubdtype(given.dtype, jnp.integer) and math.prod(given.shape) > _ONE_LOOP
+
+
+def _in_one_loop(array: Array, is_max: bool) -> Array:
+    """XLA makes a tree of loops of any reduction but a tuple's, and that takes twice as long to compile and to run."""
+    limits, pick = jnp.iinfo(array.dtype), lax.max if is_max else lax.min
+    start = jnp.asarray(limits.min if is_max else limits.max, array.dtype)
+    return pick(*lax.reduce([array] * 2, [start] * 2, lambda a, b: list(map(pick, a, b)), range(array.ndim)))
+
+
 def reduced(equation: Any, value: Value, on_cpu: bool) -> Value:
     name, array, own = equation.primitive.name, value.array, equation.params["axes"]
+    if on_cpu and is_bound_of_integers(equation):
+        return Value(_in_one_loop(array, name == "reduce_max"))
     # The library is slow, too, if it is to keep an axis of size 1.
     axes = tuple(n for n, dim in enumerate(value.dims) if dim in own or (on_cpu and array.shape[n] == 1))
     wide = [n for n in range(array.ndim) if array.shape[n] != 1]
