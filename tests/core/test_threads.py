@@ -204,3 +204,9 @@ def test_a_trace_neither_minds_nor_rewinds_the_random_numbers_of_another_thread(
     function = torch.compile(lambda x: (meanwhile(lambda: drawn.append(random.random())), x + 1)[1], fullgraph=True)
     assert function(torch.ones(())) == function(torch.ones(())) == 2
     assert len(drawn) == 1 and drawn != [random.random()]
+
+
+def test_threads_that_share_a_generator_draw_different_gammas(together):
+    shapes, found = torch.full((8,), 2.5, dtype=torch.float64), []
+    together(*[lambda: found.extend([torch._standard_gamma(shapes) for _ in range(20)])] * 4)
+    assert len(set(torch.cat(found).tolist())) == 4 * 20 * 8

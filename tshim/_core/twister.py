@@ -7,6 +7,8 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from tshim._core import writing
+
 _WORDS = 624
 # Below this many words, the fixed cost of NumPy's bulk call outweighs a second pass over them.
 _FEW = 2048
@@ -29,17 +31,19 @@ class Twister:
 
     def words(self, count: int) -> NDArray[np.uint32]:
         """The next `count` 32-bit words."""
-        if count < _FEW:
-            return self._bits.random_raw(count).astype(np.uint32)
-        return self._bulk.randint(0, 1 << 32, count, np.uint32)
+        with writing.lock:
+            if count < _FEW:
+                return self._bits.random_raw(count).astype(np.uint32)
+            return self._bulk.randint(0, 1 << 32, count, np.uint32)
 
     def wide_words(self, count: int) -> NDArray[np.uint64]:
         """The next `count` 64-bit words. Each is two 32-bit ones, the first of them high."""
-        return self._bulk.randint(0, 1 << 64, count, np.uint64)
+        with writing.lock:
+            return self._bulk.randint(0, 1 << 64, count, np.uint64)
 
     @contextlib.contextmanager
     def looking_ahead(self) -> Iterator[None]:
-        """The words that the block reads will come again."""
+        """The words that the block reads will come again. Hold `writing.lock` until those that are used are drawn."""
         before = self._bits.state
         try:
             yield

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from tshim._core import dtypes
+from tshim._core import dtypes, writing
 from tshim._core.device import META
 from tshim._core.generator import Generator
 from tshim._core.tensor import Tensor, from_host
@@ -120,7 +120,8 @@ def sampler(attempt: Callable[..., Attempt]) -> Callable[..., Tensor]:
         if not follows_stream(first.device):
             return getattr(aten, together)(parameters, next_key(first.device, generator))
         columns = np.stack([p._host().astype(DOUBLE).ravel() for p in parameters])
-        values = _walk(getattr(aten, in_turn), cpu_engine(generator), columns)
+        with writing.lock:
+            values = _walk(getattr(aten, in_turn), cpu_engine(generator), columns)
         return from_host(values.reshape(first.shape))
 
     return sample
