@@ -33,9 +33,8 @@ def test_transposed_convolution_does_not_mirror_the_kernel(dtype):
 @pytest.mark.parametrize(
     ("size", "stride", "groups"),
     [(4, 2, 1), (1, 2, 1), (3, 2, 2), (4, 1, 2)],
-    ids=["blocks", "product", "taps", "rows"],
 )
-def test_each_form_of_convolution_equals_the_definition(size, stride, groups):
+def test_convolution_equals_the_definition(size, stride, groups):
     x, weight = ramp(1, 2, 5, 6) % 7, ramp(2, 2 // groups, size, size) % 5
     padded = np.pad(x.numpy(), [(0, 0), (0, 0), (1, 1), (1, 1)])
     blocks = np.lib.stride_tricks.sliding_window_view(padded, (size, size), (2, 3))[:, :, ::stride, ::stride]

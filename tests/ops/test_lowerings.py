@@ -7,8 +7,10 @@ import pytest
 
 import tshim
 from tshim import nn
+from tshim._core.device import CPU
+from tshim._execute.executables import Executable
 from tshim._execute.lowering import orders
-from tshim._ops.nn import long_attention
+from tshim._ops.nn import distance, long_attention
 from tshim._ops.nn.attention import _attention
 from tshim.nn import functional as F
 from tshim.testing import assert_close
@@ -106,3 +108,34 @@ def test_one_row_times_a_matrix_in_either_order(by_columns):
     x, b = tshim.tensor(row), tshim.tensor(bias)
     for found in (tshim.addmm(b, x, matrix), (x[None] @ matrix)[0] + b, F.linear(x, matrix.t(), b)):
         assert_close(found, tshim.tensor(row @ weight + bias))
+
+
+@pytest.mark.parametrize("dim, compact", [(0, (5, 1, 1)), (1, (4, 6, 1))])
+def test_an_expanded_index_picks_rows(dim, compact):
+    x = tshim.tensor(normal(4, 3, 2), requires_grad=True)
+    index = tshim.tensor(normal(*compact) * 100).long().remainder(3).expand(*compact[: dim + 1], *x.shape[dim + 1 :])
+
+    def run(index):
+        picked = x.gather(dim, index)
+        found = (
+            picked,
+            x.scatter_add(dim, index, picked),
+            x.scatter_reduce(dim, index, -picked, "amax", include_self=False),
+        )
+        return found, tshim.autograd.grad(sum(each.square().sum() for each in found), x)
+
+    assert_close(run(index), run(index.contiguous()))
+
+
+def test_distances_some_rows_at_a_time(monkeypatch):
+    monkeypatch.setattr(distance, "_AT_ONCE_ON_CPU", 45)
+    x = tshim.tensor(normal(11, 2), requires_grad=True)
+    expected = (x[:, None] - x).abs().sum(-1)
+    assert_close(F.pdist(x, 1), expected[tuple(tshim.triu_indices(11, 11, 1))])
+    assert_close(found := tshim.cdist(x, x, 1), expected)
+    assert_close(*(tshim.autograd.grad(each.sin().sum(), x) for each in (found, expected)))
+
+
+def test_a_program_takes_other_operands_than_it_was_compiled_for():
+    double = Executable("double", lambda x: [x * 2], CPU)
+    assert [double([x])[0].tolist() for x in (np.ones(2), np.ones(3, int), np.ones(2))] == [[2, 2], [2, 2, 2], [2, 2]]

@@ -78,6 +78,11 @@ def test_the_widths_of_a_model_are_not_padded():
         assert not is_padded(x)
 
 
+def test_the_levels_of_a_pyramid_are_not_padded():
+    for side in (111, 55, 27, 14, 7):
+        assert not is_padded(tshim.ones(3, side, side).to(DEVICE).sinh())
+
+
 def test_a_size_that_stays_gets_its_own_program():
     weight = tshim.ones(3, device=DEVICE, requires_grad=True)
     found = []

@@ -10,6 +10,7 @@ import numpy as np
 
 from tshim._core import dtypes
 from tshim._core.casting import cast
+from tshim._core.device import target
 from tshim._core.sizes import less, wrap_dim
 from tshim._ops.helpers import Array, divide
 from tshim._registry import Host
@@ -83,6 +84,13 @@ def along(x: Array, dim: int) -> tuple[Array, int]:
 def positions(xp: Any, x: Array, axis: int, dtype: Any) -> Array:
     """0, 1, 2, ... along this axis, in a shape that broadcasts to that of `x`."""
     return xp.arange(x.shape[axis], dtype=dtype).reshape([n if a == axis else 1 for a, n in enumerate(x.shape)])
+
+
+def precise(x: Array) -> Array:
+    """`x` in the precision of PyTorch's running total, which for float32 on the CPU is double."""
+    if x.dtype in (np.float32, np.complex64) and target().policy.cheap_float64:
+        return cast(x, np.promote_types(x.dtype, np.float64))
+    return widened(x)
 
 
 def take(xp: Any, x: Array, index: Array, axis: int) -> Array:

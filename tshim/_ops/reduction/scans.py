@@ -7,8 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from tshim._core import dtypes
-from tshim._core.casting import cast, kind_of
-from tshim._core.device import target
+from tshim._core.casting import kind_of
 from tshim._core.sizes import is_padded
 from tshim._ops.helpers import Array, index_dtype
 from tshim._ops.reduction.common import (
@@ -19,30 +18,23 @@ from tshim._ops.reduction.common import (
     by_doubling,
     detached,
     positions,
+    precise,
     take,
-    widened,
 )
 from tshim._ops.reduction.sums import summand
 from tshim._registry import kernel
 
 
-def _precise(x: Array) -> Array:
-    """`x` in the precision of PyTorch's running total, which for float32 on the CPU is double."""
-    if x.dtype in (np.float32, np.complex64) and target().policy.cheap_float64:
-        return cast(x, np.promote_types(x.dtype, np.float64))
-    return widened(x)
-
-
 @kernel("cumsum", **INTEGER_LANE)
 def cumsum(xp: Any, x: Array, /, dim: int, dtype: Any) -> Array:
     rows, axis = along(summand(xp, "cumsum", x, dtype, dtypes.NUMBERS), dim)
-    return _precise(rows).cumsum(axis).astype(rows.dtype).reshape(x.shape)
+    return precise(rows).cumsum(axis).astype(rows.dtype).reshape(x.shape)
 
 
 @kernel("cumprod", **INTEGER_LANE)
 def cumprod(xp: Any, x: Array, /, dim: int, dtype: Any) -> Array:
     rows, axis = along(summand(xp, "cumprod", x, dtype, dtypes.NUMBERS), dim)
-    wide = _precise(rows)
+    wide = precise(rows)
     found = by_doubling(jnp.multiply, wide, axis) if is_padded(rows.shape[axis]) else wide.cumprod(axis)
     return found.astype(rows.dtype).reshape(x.shape)
 

@@ -19,6 +19,7 @@ from tshim._ops.reduction.common import (
     by_doubling,
     count_over,
     dropped,
+    precise,
     refusing,
     require_dtype,
     widened,
@@ -57,12 +58,31 @@ def prod(xp: Any, x: Array, /, dim: Dims = None, keepdim: bool = False, dtype: A
     x, axes = summand(xp, "prod", x, dtype), axes_of(dim, x.ndim)
     if x.dtype == bool:
         return x.all(axes, keepdims=keepdim)
-    if kind_of(x) < dtypes.FLOATING or x.size == 0 or not any(map(sizes.is_padded, x.shape)):
+    if kind_of(x) < dtypes.FLOATING or x.size == 0:
         return x.prod(axes, dtype=accumulator(x.dtype), keepdims=keepdim).astype(x.dtype)
-    wide = widened(x)
+    return dropped(_product(widened(x), axes), axes, keepdim).astype(x.dtype)
+
+
+def _plain_product(x: Array, axes: tuple[int, ...]) -> Array:
+    if not any(map(sizes.is_padded, x.shape)):
+        return x.prod(axes, keepdims=True)
     for axis in axes:
-        wide = jax.lax.slice_in_dim(by_doubling(jnp.multiply, wide, axis), -1, None, axis=axis)
-    return dropped(wide, axes, keepdim).astype(x.dtype)
+        x = jax.lax.slice_in_dim(by_doubling(jnp.multiply, x, axis), -1, None, axis=axis)
+    return x
+
+
+_product = jax.custom_jvp(_plain_product, nondiff_argnums=(1,))
+
+
+@_product.defjvp
+def _product_jvp(axes: tuple[int, ...], primals: Any, tangents: Any) -> tuple[Array, Array]:
+    """Each slope is taken whole, and in more precision: a partial product may overflow where the slope does not."""
+    (x,), result = primals, _product(primals[0], axes)
+    wide, pull = jax.vjp(lambda each: _plain_product(each, axes), precise(x))
+    # Without a zero, PyTorch divides each factor out of the result, even an infinite one.
+    overflows = jnp.isinf(result) & (x != 0).all()
+    slope = jnp.where(overflows, jax.lax.stop_gradient(result / x), cast(pull(jnp.ones_like(wide))[0], x.dtype))
+    return result, (slope * tangents[0]).sum(axes, keepdims=True)
 
 
 def _mean_dtype(name: str, dtype: Any) -> Any:
