@@ -248,3 +248,12 @@ def test_numpy_takes_a_recorded_size():
     assert traced(other).tolist() == [[9.0] * 4] * 3
     with pytest.raises(RuntimeError, match="being 4"):
         traced(tshim.ones(2, 9))
+
+
+@pytest.mark.parametrize("size", [3, 300])
+def test_operators_that_xla_runs_in_place(size):
+    def function(x):
+        return (x * 2).add_(x).relu_().tanh_()
+
+    x = tshim.randn(size, size)
+    assert_close(jit.trace(function, x)(-x), function(-x))

@@ -128,7 +128,7 @@ def test_an_expanded_index_picks_rows(dim, compact):
 
 
 def test_distances_some_rows_at_a_time(monkeypatch):
-    monkeypatch.setattr(distance, "_AT_ONCE_ON_CPU", 45)
+    monkeypatch.setattr(distance, "_AT_ONCE_ON_CPU", 14)
     x = tshim.tensor(normal(11, 2), requires_grad=True)
     expected = (x[:, None] - x).abs().sum(-1)
     assert_close(F.pdist(x, 1), expected[tuple(tshim.triu_indices(11, 11, 1))])
@@ -139,3 +139,9 @@ def test_distances_some_rows_at_a_time(monkeypatch):
 def test_a_program_takes_other_operands_than_it_was_compiled_for():
     double = Executable("double", lambda x: [x * 2], CPU)
     assert [double([x])[0].tolist() for x in (np.ones(2), np.ones(3, int), np.ones(2))] == [[2, 2], [2, 2, 2], [2, 2]]
+
+
+def test_an_infinite_coordinate_spoils_only_its_own_slope():
+    x = tshim.tensor([[np.inf, 1, 2], [0, 3, 1]], requires_grad=True)
+    F.pdist(x).sum().backward()
+    assert x.grad.isnan().tolist() == [[True, False, False]] * 2

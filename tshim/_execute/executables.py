@@ -143,12 +143,9 @@ class _Program:
     def __call__(self, operands: Sequence[Any]) -> Any:
         try:
             return (run := self.run)(*operands)
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError):
             if run is self.jitted:
                 raise
-            open("/tmp/fallbacks", "a").write(
-                os.environ.get("PYTEST_CURRENT_TEST", "") + " " + self.plain.__name__ + repr(error)[:400] + "\n"
-            )
         self.run = self.jitted
         return self.jitted(*operands)
 

@@ -81,7 +81,7 @@ class _Recorded(Buffer):
             recorder.refuse_access()
         return self.inner
 
-    array = property(lambda self: self._read().array)  # type: ignore[assignment]
+    array = value = property(lambda self: self._read().array)  # type: ignore[assignment]
     on_host = property(lambda self: self.inner.on_host)  # type: ignore[assignment]
     is_plain = True
 

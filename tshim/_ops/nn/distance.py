@@ -1,6 +1,8 @@
 """Distances and similarities between vectors."""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -61,18 +63,19 @@ def _lengths(differences: Array, p: float) -> Array:
     return norm[..., 0]
 
 
-def _between_rows(x1: Array, x2: Array, p: float) -> Array:
-    """Many differences are taken some rows at a time, forward and backward, so that they are never all in memory."""
+def _in_chunks(function: Callable[[Array], Array], rows: Array, each: Any, axis: int) -> Array:
+    """A function of rows that each have this many differences, and lie along `axis` of its result.
 
-    def some(rows: Array) -> Array:
-        return _lengths(rows[..., :, None, :] - x2[..., None, :, :], p)
-
-    each = math.prod(sizes.broadcast(x1.shape[:-2], x2.shape[:-2])) * math.prod(x2.shape[-2:])
-    most = _AT_ONCE_ON_CPU if on_cpu() else _AT_ONCE
-    if type(each * x1.shape[-2]) is not int or each * x1.shape[-2] <= 4 * most:
-        return some(x1)
-    chunks = in_whole_chunks(x1, -2, max(most // each, 1))
-    return from_whole_chunks(lax.map(jax.checkpoint(some, prevent_cse=False), chunks), -2, x1.shape[-2])
+    Many are taken some rows at a time, forward and backward, so that the differences are never all in memory.
+    """
+    most, count = _AT_ONCE_ON_CPU if on_cpu() else _AT_ONCE, rows.shape[-2]
+    if type(each * count) is not int or each * count <= 4 * most:
+        return function(rows)
+    size = max(most // each, 1)
+    # The last chunk is filled with a true row, since another could bring a NaN into the gradient.
+    rows = jnp.pad(rows, [(0, 0)] * (rows.ndim - 2) + [(0, -count % size), (0, 0)], mode="edge")
+    found = lax.map(jax.checkpoint(function, prevent_cse=False), in_whole_chunks(rows, -2, size))
+    return from_whole_chunks(found, axis, count)
 
 
 def _check_rows(call: Call) -> None:
@@ -115,7 +118,8 @@ def euclidean_dist(x1: Array, x2: Array) -> Array:
 def cdist(x1: Array, x2: Array, p: float, compute_mode: int | None) -> Array:
     if _by_product({"x1": x1, "x2": x2, "p": p, "compute_mode": compute_mode}):
         return euclidean_dist(x1, x2)
-    return _between_rows(x1, x2, p)
+    each = math.prod(sizes.broadcast(x1.shape[:-2], x2.shape[:-2])) * math.prod(x2.shape[-2:])
+    return _in_chunks(lambda rows: _lengths(rows[..., :, None, :] - x2[..., None, :, :], p), x1, each, -2)
 
 
 @kernel(
@@ -136,4 +140,9 @@ def pdist(x: Array, /, p: float) -> Array:
     # The pairs of each row with the later ones follow those of the row before.
     rows = jnp.arange(count)
     first = jnp.zeros_like(pairs).at[rows[1:] * (2 * count - rows[1:] - 1) // 2].add(1, mode="drop").cumsum()
-    return _between_rows(x, x, p).ravel().at[pairs + (first + 1) * (first + 2) // 2].get(mode="clip")
+    second = pairs + (first + 1) * (first + 2) // 2 - first * count
+
+    def between(both: Array) -> Array:
+        return _lengths(jnp.take(x, both[:, 0], 0, mode="clip") - jnp.take(x, both[:, 1], 0, mode="clip"), p)
+
+    return _in_chunks(between, jnp.stack([first, second], 1), x.shape[1], -1)
