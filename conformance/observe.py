@@ -53,8 +53,7 @@ def observe(torch: Any, entry: str, case: Record, mode: str, device: str = "cpu"
                 placement.synchronize(torch, device)
             raise CallRaised(error) from error
         structure, leaves = flatten(torch, result)
-        # Only an eager call has aliasing to compare.
-        aliased = () if mode in ("grad", "compile") or widen else tensors
+        aliased = () if mode == "grad" or widen else tensors
         outcome: Record = {"structure": structure, "outputs": [_describe(torch, leaf, aliased) for leaf in leaves]}
         for leaf, output in zip(leaves, outcome["outputs"], strict=True) if placement.is_accelerator(device) else ():
             if isinstance(leaf, torch.Tensor) and not leaf.is_meta:

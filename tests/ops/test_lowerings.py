@@ -145,3 +145,10 @@ def test_an_infinite_coordinate_spoils_only_its_own_slope():
     x = tshim.tensor([[np.inf, 1, 2], [0, 3, 1]], requires_grad=True)
     F.pdist(x).sum().backward()
     assert x.grad.isnan().tolist() == [[True, False, False]] * 2
+
+
+def test_a_barrier_in_a_tiny_loop_compiles():
+    def halve(x):
+        return [jax.lax.fori_loop(0, 3, lambda _, each: jax.lax.optimization_barrier(each) / 2, x)]
+
+    assert Executable("halve", halve, CPU, keeps_barriers=True)([8.0])[0] == 1

@@ -127,7 +127,7 @@ class CheckpointFunctionBackward(Node):
         self.check_saved()
         create_graph, arguments = state.grad_enabled, self.arguments
         if state.trace is not None and not create_graph:
-            (arguments, grads), state.trace.recomputes = _behind_barrier((arguments, list(grads))), True
+            arguments, grads = _behind_barrier((arguments, list(grads)))
         queue.cut("a checkpoint is computed again")  # or XLA would keep the first run's results instead
         try:
             state.grad_enabled = True

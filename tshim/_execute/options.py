@@ -20,8 +20,9 @@ _FRUGAL = {
     # The default order runs more side by side, and holds up to 1.7 times the memory for no gain in time.
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
 }
-# The CPU's compiler would drop barriers before it fuses. Those of accelerators keep them.
-_BARRIERS = {"xla_disable_hlo_passes": "cse_barrier_expander"}
+# The CPU's compiler would drop barriers before it fuses. Those of accelerators keep them. It cannot then make one
+# function of a tiny loop, since that may hold a barrier.
+_BARRIERS = {"xla_disable_hlo_passes": "cse_barrier_expander,small-while-loop-hoisting"}
 # Searching Triton's kernels takes up to ten seconds for each product, and seldom beats cuBLAS. The rest of autotuning
 # stays on: without it a convolution can take 300 times as long.
 _NO_SEARCH = {"xla_gpu_enable_triton_gemm": False}

@@ -2,7 +2,8 @@
 
 A plan that meets a tensor which requires grad records a node. The node's backward is another plan, `jax.vjp` of the
 same function, so higher derivatives are recorded like any operator. It recomputes what it needs of the forward pass
-rather than keep `jax.vjp`'s residuals, which would copy both operands of each matmul.
+rather than keep `jax.vjp`'s residuals, which would copy both operands of each matmul. `shortcuts.py` spares it the
+results that PyTorch keeps, such as a sort's order, and any gradient that is just part of the one that it was given.
 
 The node keeps only the operands that its backward jaxpr reads. Those that PyTorch saves carry a version check, so the
 same programs raise; the others are kept as snapshots, so no other program does. A write through a view is a functional

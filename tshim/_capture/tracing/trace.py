@@ -78,8 +78,6 @@ class Tracing:
     exports = False
     # Whether XLA may search for the fastest kernels.
     autotune = False
-    # Whether it computes a checkpoint again, behind a barrier that XLA must keep.
-    recomputes = False
     # Whether its program calls Python on the way.
     pauses = False
     # Whether a call must wait for its checks on values, even on an accelerator.

@@ -31,15 +31,8 @@ def lowered(equation: Any, lhs: Value, rhs: Value) -> Value | None:
     x, weight, dtype = lhs.transposed(left), rhs.transposed(right), lhs.array.dtype
     spreads, groups, batch_groups = params["lhs_dilation"], params["feature_group_count"], params["batch_group_count"]
     windows = []
-    for length, size, spread, stride, dilation, (before, after) in zip(
-        x.shape[2:],
-        weight.shape[2:],
-        spreads,
-        params["window_strides"],
-        params["rhs_dilation"],
-        params["padding"],
-        strict=True,
-    ):
+    by_axis = x.shape[2:], weight.shape[2:], spreads, *map(params.get, ("window_strides", "rhs_dilation", "padding"))
+    for length, size, spread, stride, dilation, (before, after) in zip(*by_axis, strict=True):
         room = (length - 1) * spread + before + after - dilation * (size - 1)
         windows.append(Window(size, stride, dilation, before, after, room // stride + 1))
     if not windows or min(x.size, weight.size, *(window.count for window in windows)) < 1:
@@ -55,11 +48,7 @@ def lowered(equation: Any, lhs: Value, rhs: Value) -> Value | None:
     else:
         # With one element along an axis, each stop meets it with one tap.
         spreads = [w.count if n == 1 else spread for n, w, spread in zip(x.shape[2:], windows, spreads, strict=True)]
-        found = (
-            _by_phases(x, weight, windows, spreads, groups)
-            if max(spreads) > 1
-            else _correlated(x, weight, windows, groups)
-        )
+        found = _by_phases(x, weight, windows, spreads, groups)
     return found and found.transposed([out.index(dim) for dim in range(len(out))])
 
 
@@ -167,6 +156,8 @@ def _phases(window: Window, spread: int) -> list[tuple[Window, list[slice]]]:
 
 def _by_phases(x: Value, weight: Value, windows: Windows, spreads: Sequence[int], groups: int) -> Value:
     """A convolution of an input with zeros between its elements, as smaller ones whose results are interleaved."""
+    if max(spreads) == 1:
+        return _correlated(x, weight, windows, groups)
     rank, out = len(windows), weight.shape[0]
     by_axis = list(map(_phases, windows, spreads))
     parts: dict[tuple[int, ...], Value] = {}

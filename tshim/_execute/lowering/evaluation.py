@@ -10,6 +10,7 @@ import jax
 from jax.extend.core import Literal, jaxprs_in_params
 
 from tshim._core.device import device
+from tshim._core.sizes import is_symbolic
 from tshim._execute.equations import ELEMENTWISE, bind
 from tshim._execute.lowering import convolutions, orders, products, reductions, scatters, short_rows
 from tshim._execute.lowering.values import LARGE, Value, isolating
@@ -17,14 +18,9 @@ from tshim._execute.lowering.values import LARGE, Value, isolating
 # The parameter that holds the body. The program's derivatives have been taken, so custom rules no longer matter.
 _CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr", "closed_call": "call_jaxpr"}
 _CONTROL = frozenset({"scan", "while", "cond", "remat2", "checkpoint"})
-_READ_ALL = ELEMENTWISE | {
-    "conv_general_dilated",
-    "optimization_barrier",
-    "layout_constraint",
-    "cumsum",
-    "sort",
-    "top_k",
-}
+_BODIES = frozenset({"jaxpr", "body_jaxpr", "branches"})
+# These read every element, so a transpose before one is worth making by itself.
+_READ_ALL = ELEMENTWISE | set("conv_general_dilated cumsum layout_constraint optimization_barrier sort top_k".split())
 _CONVOLUTION = "conv_general_dilated"
 # For the CPU: a function from an equation and its operands to a faster form of its result, or None.
 _FORMS: dict[str, Callable[..., Value | None]] = {
@@ -56,11 +52,14 @@ def _has_rule(equation: Any) -> bool:
     return is_large or name == _CONVOLUTION or (name in reductions.NAMES and reductions.is_bound_of_integers(equation))
 
 
+def _holds_rule(equation: Any) -> bool:
+    return any(_has_rule(each) for inner in jaxprs_in_params(equation.params) for each in _equations(inner))
+
+
 def applies(jaxpr: Any, place: device) -> bool:
     """Whether lowering may change it. On an accelerator that only cancels the transposes between convolutions."""
-    if any(
-        type(size) is not int for e in _equations(jaxpr) for v in e.outvars for size in getattr(v.aval, "shape", ())
-    ):
+    shapes = (getattr(atom.aval, "shape", ()) for equation in _equations(jaxpr) for atom in equation.outvars)
+    if any(is_symbolic(size) for shape in shapes for size in shape):
         return False
     return any(map(_has_rule, _equations(jaxpr))) if place.policy.platform == "cpu" else has_convolution(jaxpr)
 
@@ -113,19 +112,12 @@ class _Lowering:
 
     def _body(self, body: Any) -> Any:
         """A loop's body or a branch, lowered, unless that would need more operands."""
-        inner = getattr(body, "jaxpr", body)
-        types = [variable.aval for variable in inner.invars]
-        made = jax.make_jaxpr(lambda *arrays: [each.plain() for each in self.run(body, list(map(Value, arrays)))])(
-            *types
-        )
+
+        def run(*arrays: Any) -> list[Any]:
+            return [each.plain() for each in self.run(body, list(map(Value, arrays)))]
+
+        made = jax.make_jaxpr(run)(*(atom.aval for atom in getattr(body, "jaxpr", body).invars))
         return body if made.consts else made if hasattr(body, "consts") else made.jaxpr
-
-
-_BODIES = frozenset({"jaxpr", "body_jaxpr", "branches"})
-
-
-def _holds_rule(equation: Any) -> bool:
-    return any(_has_rule(each) for inner in jaxprs_in_params(equation.params) for each in _equations(inner))
 
 
 def evaluate(closed: Any, operands: Sequence[Any], place: device, keeps_barriers: bool = True) -> list[Any]:

@@ -20,6 +20,7 @@ from tshim._ops.nn.common import (
     widened,
     with_gradient_of,
 )
+from tshim._ops.pointwise.rules import with_tangents
 from tshim._ops.reduction.norms import magnitude
 from tshim._registry import Promote, kernel, layouts, pointwise
 
@@ -124,11 +125,17 @@ def binary_cross_entropy_with_logits(
     return reduced(_weighted((1 - target) * x - logs, weight), reduction).astype(dtype)
 
 
+# JAX's own rule would first divide the gradient by the exponential, which underflows in float16.
+@with_tangents(lambda t, y, x: t * (jnp.exp(x) / (1 + jnp.exp(x))))
+def _log_one_plus_exp(x: Array) -> Array:
+    return jnp.log1p(jnp.exp(x))
+
+
 # No `opmath`: in PyTorch the exponential of a float16 overflows, and so does the loss.
 @kernel("soft_margin_loss", check=lambda call: check_floating("the input", call["x"]), accepts=dtypes.FLOATS)
 def soft_margin_loss(x: Array, target: Array, /, reduction: int) -> Array:
     check_expands("target", target.shape, x.shape)
-    return reduced(jnp.log1p(jnp.exp(-x * cast(target, x.dtype))), reduction)
+    return reduced(_log_one_plus_exp(-x * cast(target, x.dtype)), reduction)
 
 
 @pointwise(
