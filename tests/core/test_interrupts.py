@@ -14,7 +14,6 @@ import tshim as torch
 def interrupt_after(monkeypatch):
     """Runs `work` over and over, until the handler of Ctrl-C stops it after so many seconds."""
     monkeypatch.setattr("sys.unraisablehook", torch._core.interrupts._on_unraisable)  # pytest has put its own there
-    # An interrupt that a finalizer drops comes again as SIGINT, which a background job ignores.
     before = {each: signal.signal(each, signal.default_int_handler) for each in (signal.SIGALRM, signal.SIGINT)}
 
     def repeat(seconds, work):
@@ -102,3 +101,14 @@ def test_a_handler_that_saves_sees_tensors_with_values():
     finally:
         signal.signal(signal.SIGALRM, before)
     assert seen == [True] * 50
+
+
+def test_a_dropped_interrupt_comes_again_while_signals_are_held(interrupt_after):
+    interrupts, before = torch._core.interrupts, signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        hold = interrupts.Hold()
+        interrupts._interrupt_again()
+        with pytest.raises(KeyboardInterrupt):
+            hold.release()
+    finally:
+        signal.signal(signal.SIGINT, before)

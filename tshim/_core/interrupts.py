@@ -60,9 +60,17 @@ class Hold:
                 self._handlers[number](number, frame)
 
 
+def _handler_of(number: int) -> Any:
+    """A signal's own handler, also while it is held."""
+    handler = _signal.getsignal(number)
+    while isinstance(hold := getattr(handler, "__self__", None), Hold):
+        handler = hold._handlers[number]
+    return handler
+
+
 def _interrupt_again() -> None:
     time.sleep(0.001)
-    raising = (number for number in _SIGNALS if _signal.getsignal(number) is signal.default_int_handler)
+    raising = (number for number in _SIGNALS if _handler_of(number) is signal.default_int_handler)
     _thread.interrupt_main(signal.Signals(next(raising, signal.SIGINT)))
 
 
