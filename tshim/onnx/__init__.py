@@ -5,7 +5,7 @@ operator that needs a later opset says which. Dead and repeated nodes are always
 `roi_align` have translations.
 
 To add an operator, write a rule. Those in `_core.py` and `_layers.py` make ONNX's nodes, and those in
-`_decompositions.py` are written with them:
+`_decompositions` are written with them:
 
     @rule("stack")
     def stack(parts: Sequence[Value], dim: int) -> Value:
