@@ -13,7 +13,6 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
-from jax.extend.core import jaxprs_in_params
 
 from tshim._core import backends, faults, numerics, writing
 from tshim._core.backends import SIMULATED
@@ -21,7 +20,7 @@ from tshim._core.counts import counts
 from tshim._core.device import CPU, device, to_jax
 from tshim._core.numerics import Product
 from tshim._core.state import forbid_skipping, state
-from tshim._execute import allocator, capacity, constants, disk_cache, lowering, options
+from tshim._execute import allocator, capacity, constants, disk_cache, equations, lowering, options
 
 # An executable holds about 12 memory maps, and Linux allows a process 65,530 maps.
 limit = int(os.environ.get("TSHIM_MAX_KERNELS") or 1024)
@@ -299,11 +298,11 @@ class Executable:
         if cut is not None and self.largest is None and (pieces := cut(jitted, operands, chosen)) is not jitted:
             return _Program(plain, pieces), None, 0  # they are compiled as they run
         traced = jitted.trace(*operands)
-        compiled = traced.lower().compile()
+        compiled, length = traced.lower().compile(), sum(1 for _ in equations.nested(traced.jaxpr))
         # A program that was compiled for a mesh would move other operands there.
         if self._placed or any(map(_is_placed, operands)):
-            return _Program(plain, jitted), compiled, _length(traced.jaxpr)
-        return _Program(plain, jit(_in_settings(function, self.name)), compiled), compiled, _length(traced.jaxpr)
+            return _Program(plain, jitted), compiled, length
+        return _Program(plain, jit(_in_settings(function, self.name)), compiled), compiled, length
 
     def _plain(self) -> Any:
         return jax.jit(_in_settings(self.function, self.name))
@@ -314,10 +313,6 @@ def _is_placed(operand: Any) -> bool:
 
 
 warnings.filterwarnings("ignore", "Some donated buffers were not usable", module=r"jax\..*|tshim\..*", append=True)
-
-
-def _length(jaxpr: Any) -> int:
-    return sum(1 + sum(map(_length, jaxprs_in_params(equation.params))) for equation in jaxpr.eqns)
 
 
 def _evict(room: int) -> None:

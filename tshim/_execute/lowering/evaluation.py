@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -11,7 +11,7 @@ from jax.extend.core import Literal, jaxprs_in_params
 
 from tshim._core.device import device
 from tshim._core.sizes import is_symbolic
-from tshim._execute.equations import ELEMENTWISE, bind
+from tshim._execute.equations import ELEMENTWISE, bind, nested
 from tshim._execute.lowering import convolutions, orders, products, reductions, scatters, short_rows
 from tshim._execute.lowering.values import LARGE, Value, isolating
 
@@ -33,15 +33,8 @@ _FORMS: dict[str, Callable[..., Value | None]] = {
 _SIZED = reductions.NAMES | {"transpose", *_FORMS}
 
 
-def _equations(jaxpr: Any) -> Iterator[Any]:
-    for equation in jaxpr.eqns:
-        yield equation
-        for inner in jaxprs_in_params(equation.params):
-            yield from _equations(inner)
-
-
 def has_convolution(jaxpr: Any) -> bool:
-    return any(equation.primitive.name == _CONVOLUTION for equation in _equations(jaxpr))
+    return any(equation.primitive.name == _CONVOLUTION for equation in nested(jaxpr))
 
 
 def _has_rule(equation: Any) -> bool:
@@ -53,15 +46,15 @@ def _has_rule(equation: Any) -> bool:
 
 
 def _holds_rule(equation: Any) -> bool:
-    return any(_has_rule(each) for inner in jaxprs_in_params(equation.params) for each in _equations(inner))
+    return any(_has_rule(each) for inner in jaxprs_in_params(equation.params) for each in nested(inner))
 
 
 def applies(jaxpr: Any, place: device) -> bool:
     """Whether lowering may change it. On an accelerator that only cancels the transposes between convolutions."""
-    shapes = (getattr(atom.aval, "shape", ()) for equation in _equations(jaxpr) for atom in equation.outvars)
+    shapes = (getattr(atom.aval, "shape", ()) for equation in nested(jaxpr) for atom in equation.outvars)
     if any(is_symbolic(size) for shape in shapes for size in shape):
         return False
-    return any(map(_has_rule, _equations(jaxpr))) if place.policy.platform == "cpu" else has_convolution(jaxpr)
+    return any(map(_has_rule, nested(jaxpr))) if place.policy.platform == "cpu" else has_convolution(jaxpr)
 
 
 class _Lowering:

@@ -108,13 +108,17 @@ def _scores(
     return scores
 
 
+def _dropped(weights: Array, factor: Array, keep: Array | None, dropout_p: float) -> tuple[Array, Array]:
+    if keep is None:
+        return weights, factor
+    return jnp.where(keep, weights, 0), factor * (1 / (1 - dropout_p) if dropout_p < 1 else 0)
+
+
 def _attend(scores: Array, value: Array, keep: Array | None, dropout_p: float, grouped: bool) -> tuple[Array, ...]:
     """The output, the weights and the log-sum-exp of the scores. A query that may see no key gives zeros."""
     weights, total, shift = masked_exponentials(scores, (scores.ndim - 1,))
     # Scaling the output in place of the weights saves a pass over the scores, forward and backward.
-    factor = 1 / total
-    if keep is not None:
-        weights, factor = jnp.where(keep, weights, 0), factor * (1 / (1 - dropout_p) if dropout_p < 1 else 0)
+    weights, factor = _dropped(weights, 1 / total, keep, dropout_p)
     factors = (weights, widened(value)) if on_cpu() else (weights.astype(value.dtype), value)
     output = _product(*factors, grouped) * factor
     return output.astype(value.dtype), (weights * factor).astype(value.dtype), (jnp.log(total) + shift)[..., 0]
@@ -155,9 +159,7 @@ def _attention(
         scores = _scores(query, key, mask, is_causal, scale, enable_gqa, first)
         if not on_cpu():
             return _attend(scores, value, keep, dropout_p, enable_gqa)[0]
-        weights, factor = unnormalised(scores)
-        if keep is not None:
-            weights, factor = jnp.where(keep, weights, 0), factor * (1 / (1 - dropout_p) if dropout_p < 1 else 0)
+        weights, factor = _dropped(*unnormalised(scores), keep, dropout_p)
         return (_product(weights, widened(value), enable_gqa) * factor).astype(value.dtype)
 
     rows = long_attention.rows_per_block(math.prod(_scores_shape(query, key, enable_gqa)), query.shape[-2])
