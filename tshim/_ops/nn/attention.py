@@ -162,10 +162,7 @@ def _attention(
         weights, factor = _dropped(*unnormalised(scores), keep, dropout_p)
         return (_product(weights, widened(value), enable_gqa) * factor).astype(value.dtype)
 
-    rows = long_attention.rows_per_block(math.prod(_scores_shape(query, key, enable_gqa)), query.shape[-2])
-    if rows is None:
-        return (attend(0, query, key, value, attn_mask, keep),)
-    return (long_attention.in_blocks(attend, rows, is_causal, query, key, value, attn_mask, keep),)
+    return (long_attention.in_blocks(attend, is_causal, query, key, value, attn_mask, keep),)
 
 
 _CUDNN_OPERANDS = "Tensor query, Tensor key, Tensor value, Tensor? attn_mask"

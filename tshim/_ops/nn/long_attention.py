@@ -1,6 +1,10 @@
-"""Attention that never holds the whole matrix of scores: by blocks of queries."""
+"""Attention that never holds all its scores: by blocks of heads, and then of queries.
 
-from collections.abc import Callable
+The backward pass computes each block's scores again.
+"""
+
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -9,73 +13,99 @@ from jax import lax
 
 from tshim._core.sizes import is_padded, less
 from tshim._ops.helpers import Array, from_whole_chunks, in_whole_chunks
+from tshim._ops.multiplying import on_cpu
 
-# Scores beyond this many are computed in blocks of at most as many, but each of at least this many queries.
+# Scores beyond this many are computed in blocks of at most as many, but each of about this many queries or more.
 MOST_SCORES, FEWEST_ROWS = 1 << 22, 128
 # Causal queries go in stretches, each with only the keys up to its end. Each is compiled apart, so there are two, or
-# four from this many blocks on.
-_MANY_BLOCKS = 32
+# four from this many queries on.
+_MANY_QUERIES = 2048
 
-# From the position of the first query, the queries, keys and values, and the masks, to the output.
+# From the position of the first query, and the operands, to the output.
 Attend = Callable[..., Array]
+# The queries, keys and values, and then masks, which may be None.
+Operands = Sequence[Any]
 
 
-def rows_per_block(count: Any, queries: Any) -> int | None:
-    """How many queries to take at once, for this count of scores. None to take them all."""
-    if (type(count) is not int and not is_padded(count)) or not less(MOST_SCORES, count):
-        return None
-    if less(queries, 2 * FEWEST_ROWS):
-        return None
-    if is_padded(count):
-        return FEWEST_ROWS
-    return max(FEWEST_ROWS, 1 << max(0, (queries * MOST_SCORES // count).bit_length() - 1))
+def _size(x: Array | None, axis: int) -> Any:
+    return 1 if x is None or x.ndim < -axis else x.shape[axis]
+
+
+def _batch_sizes(operands: Operands) -> dict[int, list[Any]]:
+    """By axis, the outermost first: the sizes that do not broadcast. They differ only where heads are grouped."""
+    axes = range(-max(x.ndim for x in operands[:3]), -2)
+    return {axis: [size for x in operands if (size := _size(x, axis)) != 1] for axis in axes}
+
+
+def _scores(operands: Operands) -> Any:
+    batch = math.prod(sizes[0] for sizes in _batch_sizes(operands).values() if sizes)
+    return batch * operands[0].shape[-2] * operands[1].shape[-2]
+
+
+def _block_of(units: int, scores: Any, fewest: int) -> int:
+    """How many to take at once of the units that share these scores. It divides them evenly, or nearly."""
+    taken = units
+    while taken >= 2 * fewest and less(MOST_SCORES * units, taken * scores):
+        factor = next((n for n in (2, 3, 5, 7) if taken % n == 0 and taken >= n * fewest), 2)
+        taken = -(-taken // factor)
+    return taken
+
+
+def _mapped(block: Attend, operands: Operands, axis: int, rows: Sequence[Any], length: Any) -> Array:
+    """`block` of a count and of so many rows of each operand at a time. One with no rows is given whole."""
+    chunks = [None if n is None else in_whole_chunks(x, axis, n) for x, n in zip(operands, rows, strict=True)]
+
+    def step(given: Any) -> Array:
+        return block(given[0], *(x if part is None else part for part, x in zip(given[1], operands, strict=True)))
+
+    counts = lax.iota("int32", jax.tree.leaves(chunks)[0].shape[0])
+    return from_whole_chunks(lax.map(jax.checkpoint(step, prevent_cse=False), (counts, chunks)), axis, length)
+
+
+def _by_queries(attend: Attend, first: int, operands: Operands) -> Array:
+    queries = operands[0].shape[-2]
+    rows = FEWEST_ROWS if is_padded(queries) else _block_of(queries, _scores(operands), FEWEST_ROWS)
+    if less(queries, 2 * FEWEST_ROWS) or not less(rows, queries):
+        return jax.checkpoint(attend)(first, *operands)
+    own = [rows, None, None, *(None if _size(mask, -2) == 1 else rows for mask in operands[3:])]
+    return _mapped(lambda count, *parts: attend(first + count * rows, *parts), operands, -2, own, queries)
 
 
 def _cut(mask: Array | None, axis: int, start: int, stop: int) -> Any:
-    """Part of an operand, unless it broadcasts along this axis."""
-    if mask is None or mask.ndim < -axis or mask.shape[axis] == 1:
+    if mask is None or _size(mask, axis) == 1:
         return mask
     return lax.slice_in_dim(mask, start, min(stop, mask.shape[axis]), axis=axis)
 
 
-def _stretch(attend: Attend, rows: int, first: int, query: Array, key: Array, value: Array, *masks: Any) -> Array:
-    queries = query.shape[-2]
-    if less(queries, 2 * rows):
-        return jax.checkpoint(attend)(first, query, key, value, *masks)
-
-    def stacked(x: Array | None) -> Array | None:
-        if x is None or x.ndim < 2 or x.shape[-2] == 1:
-            return None
-        return in_whole_chunks(x, -2, rows)
-
-    # The gradients of these are added up block by block, and this is the order in which products give them soonest.
-    columns = key.mT, value.mT
-
-    def block(given: Any) -> Array:
-        start, queries, *own = given
-        return attend(
-            start,
-            queries,
-            *(each.mT for each in columns),
-            *(b if a is None else a for a, b in zip(own, masks, strict=True)),
-        )
-
-    starts = first + rows * lax.iota("int32", (queries + rows - 1) // rows)
-    # The backward pass computes each block's scores again.
-    found = lax.map(jax.checkpoint(block, prevent_cse=False), (starts, *map(stacked, (query, *masks))))
-    return from_whole_chunks(found, -2, queries)
-
-
-def in_blocks(attend: Attend, rows: int, causal: bool, query: Array, key: Array, value: Array, *masks: Any) -> Array:
+def _by_stretches(attend: Attend, causal: bool, operands: Operands) -> Array:
+    query, key, value, *masks = operands
     queries, parts = query.shape[-2], []
-    if is_padded(queries) or is_padded(key.shape[-2]):
-        return _stretch(attend, rows, 0, query, key, value, *masks)
-    blocks = queries // rows
-    count = 1 if not causal else 2 if blocks < _MANY_BLOCKS else 4
-    edges = sorted({blocks * n // count * rows for n in range(count + 1)} | {queries})
-    for start, stop in zip(edges, edges[1:], strict=False):
-        seen = stop if causal else key.shape[-2]
-        own = [_cut(_cut(mask, -2, start, stop), -1, 0, seen) for mask in masks]
-        operands = query[..., start:stop, :], key[..., :seen, :], value[..., :seen, :]
-        parts.append(_stretch(attend, rows, start, *operands, *own))
+    if not causal or is_padded(queries) or is_padded(key.shape[-2]) or queries < 2 * FEWEST_ROWS:
+        return _by_queries(attend, 0, operands)
+    count = 2 if queries < _MANY_QUERIES else 4
+    for start, stop in ((queries * n // count, queries * (n + 1) // count) for n in range(count)):
+        own = [_cut(_cut(mask, -2, start, stop), -1, 0, stop) for mask in masks]
+        seen = query[..., start:stop, :], key[..., :stop, :], value[..., :stop, :]
+        parts.append(_by_queries(attend, start, [*seen, *own]))
     return jnp.concatenate(parts, axis=-2)
+
+
+def _by_heads(attend: Attend, causal: bool, operands: Operands) -> Array:
+    """Whole heads stay in the CPU's cache, and their keys' gradients are not added up block by block."""
+    for axis, sizes in _batch_sizes(operands).items():
+        units = math.gcd(*sizes) if all(type(size) is int for size in sizes) else 1
+        if units > 1 and (taken := _block_of(units, _scores(operands), 1)) < units:
+            rows = [None if _size(x, axis) == 1 else x.shape[axis] // units * taken for x in operands]
+            return _mapped(lambda _, *parts: _by_heads(attend, causal, parts), operands, axis, rows, sizes[0])
+    return _by_stretches(attend, causal, operands)
+
+
+def in_blocks(attend: Attend, causal: bool, *operands: Any) -> Array:
+    """The output of `attend` for all the queries, which takes them at once if the scores are few."""
+    scores = _scores(operands)
+    if (type(scores) is int or is_padded(scores)) and less(MOST_SCORES, scores):
+        if on_cpu():
+            return _by_heads(attend, causal, operands)
+        if not less(operands[0].shape[-2], 2 * FEWEST_ROWS):
+            return _by_stretches(attend, causal, operands)
+    return attend(0, *operands)
