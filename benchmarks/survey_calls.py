@@ -2,7 +2,6 @@
 
 import collections
 import json
-import statistics
 import sys
 import time
 from collections.abc import Callable
@@ -66,10 +65,13 @@ class Recorder(TorchFunctionMode):
 
 
 def timed_call(func: Any, args: Any, kwargs: Any, writes: bool) -> dict[str, float]:
-    """The least time of a few runs, after one that compiles. A result serves as its own gradient."""
+    """The least time of a few runs, after one that compiles. A result serves as its own gradient.
+
+    A write goes to a product with 1, since a clone shares its memory until then, and would time the copy too.
+    """
     leaves, times = [each for each in tensors_in((args, kwargs)) if each.requires_grad], collections.defaultdict(list)
     for _ in range(1 + REPEATS):
-        given = (finished(args[0].clone()), *args[1:]) if writes else args
+        given = (finished(args[0] * args[0].new_ones(())), *args[1:]) if writes else args
         taken, results = seconds(lambda given=given: (func(*given, **kwargs), given[:writes]))
         times["forward"].append(taken)
         if leaves and (
@@ -106,7 +108,7 @@ def measure(task: Task) -> dict[str, Any]:
     }
     if optimizer:
         calls[f"{type(optimizer).__name__}({len(parameters)} tensors) step"] = 1, min(updates[2:])
-    return {"step": statistics.median(taken for taken, _ in steps[2:]), "loss": steps[0][1].item(), "calls": calls}
+    return {"step": min(taken for taken, _ in steps[2:]), "loss": steps[0][1].item(), "calls": calls}
 
 
 if __name__ == "__main__":

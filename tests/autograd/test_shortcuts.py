@@ -1,11 +1,13 @@
 """Backward passes that read the forward pass's results, or hand on parts of a gradient with no kernel."""
 
+import re
 import weakref
 
 import pytest
 
 import tshim as torch
 from tshim._execute import executables
+from tshim.nn import functional as F
 from tshim.testing import assert_close
 
 
@@ -19,6 +21,34 @@ def test_a_backward_pass_does_not_search_again(function, monkeypatch):
     total.backward()
     assert x.grad.sum() == function(x).numel()
     assert texts and not any(word in text for text in texts for word in ("stablehlo.sort", "top_k", "argmax"))
+
+
+WITH_BY_PRODUCTS = [
+    lambda x: F.layer_norm(x, x.shape[2:]),
+    lambda x: F.batch_norm(x, x.new_zeros(2), x.new_ones(2), training=True),
+    lambda x: F.group_norm(x, 1),
+    lambda x: F.instance_norm(x),
+    lambda x: F.max_pool1d(x, 2),
+    lambda x: F.max_pool1d(x, 3, 1, 1),
+]
+
+
+@pytest.mark.parametrize("function", WITH_BY_PRODUCTS)
+def test_a_backward_pass_reads_the_statistics_and_winners_of_the_forward_one(function, monkeypatch):
+    x, texts, seen = torch.randn(3, 2, 5003, requires_grad=True), [], []
+    y, grad = function(x), torch.ones(function(x).shape)
+    y.grad_fn.register_prehook(seen.append)
+    monkeypatch.setattr(executables, "observers", [lambda made, operands: texts.append(made.stablehlo(operands))])
+    y.backward(grad)
+    torch.cpu.synchronize()
+    assert [len(grads) for grads in seen] == [1]
+    assert texts and not any(len(re.findall(r"reduce\(.*5003x", text)) > 2 or "compare GT" in text for text in texts)
+
+
+@pytest.mark.parametrize("function", WITH_BY_PRODUCTS[:2] + WITH_BY_PRODUCTS[-2:-1])
+def test_higher_derivatives_flow_through_by_products(function):
+    x = torch.randn(2, 2, 4, dtype=torch.float64, generator=torch.Generator().manual_seed(0), requires_grad=True)
+    assert torch.autograd.gradgradcheck(function, x, check_fwd_over_rev=True, fast_mode=True)
 
 
 def test_relu_keeps_its_result_and_not_its_operand():

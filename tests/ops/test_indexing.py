@@ -22,6 +22,7 @@ def moves(x, source, index, rows, mask):
         x.take(index - 3),
         x.t().clone().put_(rows, source[0, :3]),
         x.put(rows, source[0, :3], accumulate=True),
+        x.index_put((rows // 2,), source[:1], accumulate=True),
         x.masked_scatter(mask, x.flip(0)),
         x.tril(1),
         x.triu(-1),

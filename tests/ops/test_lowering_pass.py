@@ -150,3 +150,16 @@ def test_a_scatter_of_columns(index, monkeypatch):
 
 def test_a_function_of_short_rows():
     agree(lambda x: jnp.tanh(x.T * 100), whole(np.random.default_rng(0), 3, 2, 4))
+
+
+@pytest.mark.parametrize("name", ["sin", "cos"])
+def test_sines_are_right_at_every_magnitude(name):
+    anywhere = np.random.default_rng(0).integers(1 << 32, size=20_000, dtype=np.uint32).view(np.float32)
+    near_zeros = np.arange(-3000, 3000) * (np.pi / 2)
+    x = np.concatenate([anywhere, near_zeros, [0.0, -0.0, np.inf, 1e-42, 16367173 * 2.0**72]], dtype=np.float32)
+    with jax.enable_x64(), np.errstate(invalid="ignore"):
+        run = jax.jit(lowering.lowered(lambda x: [getattr(jnp, name)(x)], CPU))
+        assert f" {name} " not in str(run.trace(x).jaxpr)
+        found, expected = np.asarray(run(x)[0]), getattr(np, name)(x.astype(np.float64)).astype(np.float32)
+    np.testing.assert_allclose(found, expected, rtol=2.0**-23, atol=1e-15)
+    assert (np.signbit(found) == np.signbit(expected))[np.isfinite(x)].all()

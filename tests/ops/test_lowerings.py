@@ -25,22 +25,24 @@ def normal(*shape):
 
 
 @pytest.mark.parametrize(
-    "keys, options",
+    "batch, shared, keys, limit, options",
     [
-        (11, {"causal": True, "keep": (2, 4, 19, 11)}),
-        (7, {"mask": (19, 7)}),
-        (7, {"mask": (2, 1, 1, 7)}),
+        ((2, 4), (2, 2), 11, 1, {"causal": True, "keep": (2, 4, 19, 11)}),
+        ((2, 4), (2, 2), 7, 1, {"mask": (19, 7)}),
+        ((2, 4), (1, 1), 7, 300, {"mask": (2, 1, 1, 7)}),
+        ((11, 1), (1,), 7, 500, {"mask": (11, 1, 19, 7)}),
+        ((22,), (11,), 23, 3000, {"causal": True}),
     ],
 )
-def test_attention_by_blocks(keys, options, monkeypatch):
+def test_attention_by_blocks(batch, shared, keys, limit, options, monkeypatch):
     options = {name: value if name == "causal" else normal(*value) > -0.5 for name, value in options.items()}
-    operands, found = (normal(2, 4, 19, 3), normal(2, 2, keys, 3), normal(2, 2, keys, 5)), []
-    for most in (1 << 30, 1):
+    operands, found = (normal(*batch, 19, 3), normal(*shared, keys, 3), normal(*shared, keys, 5)), []
+    for most in (1 << 30, limit):
         monkeypatch.setattr(long_attention, "MOST_SCORES", most)
         monkeypatch.setattr(long_attention, "FEWEST_ROWS", 2)
         total = jax.value_and_grad(lambda *given: jnp.sin(attend(*given, **options)).sum(), (0, 1, 2))
         run = jax.jit(total, compiler_options={"xla_backend_optimization_level": 0})
-        assert ("scan" in str(run.trace(*operands).jaxpr)) == (most == 1)
+        assert ("scan" in str(run.trace(*operands).jaxpr)) == (most == limit)
         found.append(jax.tree.map(tshim.as_tensor, run(*operands)))
     assert_close(*found, rtol=1e-4, atol=1e-5)
 

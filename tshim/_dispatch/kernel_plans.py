@@ -24,6 +24,7 @@ from tshim._dispatch import resizing, retention
 from tshim._execute import memory, overlap
 from tshim._execute.padding.families import Recipe
 from tshim._execute.padding.sizing import Sizing
+from tshim._ops import by_products
 from tshim._registry import promotion, results
 from tshim._registry.definitions import Definition, Host, Kernel
 from tshim._registry.leaves import NAMESPACE, Applied, NumberSlot, Template, TensorSlot, map_slots, slots_in
@@ -60,33 +61,37 @@ def by_parameter(definition: Definition, entry: Entry, values: Sequence[Any]) ->
     return {name: value for name, value in pairs if name is not None}
 
 
-def kernel_plan(entry: Entry, source: Entry, values: Sequence[Any], specs: Sequence[Spec], count: int) -> KernelPlan:
-    """The plan for calling `entry`, which is `source` or its in-place variant.
+def kernel_plan(
+    entry: Entry, source: Entry, values: Sequence[Any], specs: Sequence[Spec], count: int, keeps: bool = False
+) -> KernelPlan:
+    """The plan for calling `entry`, which is `source` or its in-place variant. One that `keeps` gives by-products too.
 
     Of the call's `count` numbers, the static ones stand in `values` themselves, and the others as slots.
     """
     options = {argument.name: value for argument, value in zip(source.schema.arguments, values, strict=True)}
-    place = _device(source.definition, options, specs)
-    key = entry, place, count, Template(list(values)).key, *slots_in(list(values))
+    place, kind = _device(source.definition, options, specs), _KeepingPlan if keeps else KernelPlan
+    key = entry, place, count, Template(list(values)).key, kind, *slots_in(list(values))
     plan = _PLANS.get(key)
     if plan is None:
-        retention.add((entry, key[3], *[spec.shape for spec in specs]))
-        plan = KernelPlan(entry, source, values, specs, place, count)
+        retention.add((entry, key[3], kind, *[spec.shape for spec in specs]))
+        plan = kind(entry, source, values, specs, place, count)
         if place is not META:
-            plan.sizing = Sizing.by(functools.partial(_recipe, entry, source, values, specs, place, count))
+            plan.sizing = Sizing.by(functools.partial(_recipe, kind, entry, source, values, specs, place, count))
+        if source.definition.has_by_products and not keeps:
+            plan.keeping = functools.cache(functools.partial(kernel_plan, entry, source, values, specs, count, True))
         plan = _PLANS.setdefault(key, plan)
     return plan
 
 
 def _recipe(
-    entry: Entry, source: Entry, values: Sequence[Any], specs: Sequence[Spec], place: device, count: int
+    kind: type[KernelPlan], entry: Entry, source: Entry, values: Any, specs: Sequence[Spec], place: device, count: int
 ) -> Recipe:
     key, found = resizing.taken_apart(source, values, specs)
 
     def make(new: Sequence[Any]) -> KernelPlan:
-        return KernelPlan(entry, source, *resizing.with_sizes(source, values, specs, new), place, count)
+        return kind(entry, source, *resizing.with_sizes(source, values, specs, new), place, count)
 
-    return Recipe((entry, place, count, key), found, make)
+    return Recipe((entry, place, count, key, kind), found, make)
 
 
 def _device(definition: Kernel, options: dict[str, Any], specs: Sequence[Spec]) -> device:
@@ -273,6 +278,24 @@ class KernelPlan(Plan):
             return outputs[0]
         found = super().package(outputs)
         return found if self._tuple is None else self._tuple(found)
+
+
+class _KeepingPlan(KernelPlan):
+    """Its results are the kernel's one, and then the list of by-products."""
+
+    def __init__(self, *call: Any) -> None:
+        super().__init__(*call)
+        self.compute = functools.partial(by_products.gathering, self.compute)
+
+    def split(self, returned: Any) -> tuple[Any, dict[int, Any]]:
+        result, updates = super().split(returned[0])
+        return (result, returned[1]), updates
+
+    def by_products(self) -> range:
+        return range(1, self.tree.num_leaves)
+
+    def package(self, outputs: list[Tensor]) -> Any:
+        return outputs[0]
 
 
 def _spec_or_slot(slot: Any) -> Any:

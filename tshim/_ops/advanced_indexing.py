@@ -160,7 +160,11 @@ def put_at(xp: Any, a: Array, /, indices: Indices, values: Array, accumulate: bo
         return a
     if xp is np:
         a = editable(a)
-        if accumulate:
+        if accumulate and a.flags.c_contiguous and a.size <= 8 * math.prod(shape):
+            # NumPy's quick loop takes only vectors.
+            places = np.arange(a.size).reshape(a.shape)[subscript]
+            np.add.at(a.reshape(-1), places.ravel(), np.broadcast_to(values, places.shape).ravel())
+        elif accumulate:
             np.add.at(a, subscript, values)
         else:
             a[subscript] = values

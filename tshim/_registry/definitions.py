@@ -113,6 +113,9 @@ class Kernel(Definition):
     hides_numbers: bool = False
     # Under `compile`, the backward pass computes its intermediates again, where XLA would keep the forward pass's.
     recomputes: bool = False
+    # A call that is recorded keeps what the kernel marks with `by_products.kept`, for its backward pass. The
+    # kernel must have one result.
+    has_by_products: bool = False
     # Scalars that must fit the dtype of the first result.
     bounded: Collection[str] = ()
     # False, or one flag for each result. Integer results never have a gradient.

@@ -71,6 +71,8 @@ class Plan(Computation):
     linear = False
     is_region = False
     recomputes = False
+    # Gives the plan that stands in for this one when it is recorded, and that also returns by-products.
+    keeping: Callable[[], Plan] | None = None
     # Takes the call's tensors and numbers, checks them, and gives the numbers that `compute` reads.
     prepare: Callable[[Sequence[Tensor], Sequence[Any]], Sequence[Any]] | None = None
 
@@ -79,7 +81,7 @@ class Plan(Computation):
         # By whether it may keep outputs and which operands want a gradient: the node's class, needs and outputs.
         self._nodes: dict[tuple[bool, ...], tuple[Any, ...]] = {}
         self._gradable: tuple[int, ...] | None = None
-        self.prepare = None  # on the instance, where Python finds it fastest
+        self.prepare = self.keeping = None  # on the instance, where Python finds them fastest
 
     def run(self, tensors: Sequence[Tensor], numbers: Sequence[Any]) -> Any:
         """The operator's result."""
@@ -90,8 +92,9 @@ class Plan(Computation):
         for tensor in tensors:
             if tensor._edge is not None or (tensor._view is not None and tensor._view[0]._edge is not None):
                 if state.grad_enabled and self.differentiable:
-                    outputs = self._record(tensors, numbers, not state.saved_hooks)
-                    return self.package(outputs) if self.single is None else outputs[0]
+                    plan = self if self.keeping is None or state.saved_hooks else self.keeping()
+                    outputs = plan._record(tensors, numbers, not state.saved_hooks)
+                    return plan.package(outputs) if plan.single is None else outputs[0]
                 break
         spec = self.single
         if spec is None:
@@ -161,13 +164,18 @@ class Plan(Computation):
     def package(self, outputs: list[Tensor]) -> Any:
         return self.tree.unflatten(outputs[: len(outputs) - len(self.targets)])
 
+    def by_products(self) -> range:
+        """The positions of the outputs that are only for the backward pass, once the outputs are known."""
+        return range(0)
+
     def gradable(self, numbers: Sequence[Any]) -> tuple[int, ...]:
         """The positions of the outputs that have a gradient."""
         if self._gradable is None:
             specs = self.learn(numbers)
             count = len(specs) - len(self.targets)
             flags = self.differentiable if isinstance(self.differentiable, tuple) else [True] * count
-            flags = [*flags[:count], *(position not in self.constant for position in self.targets)]
+            flags = [n not in self.by_products() and flags[n] for n in range(count)]
+            flags += [position not in self.constant for position in self.targets]
             self._gradable = tuple(n for n, spec in enumerate(specs) if flags[n] and spec.dtype.kind >= dtypes.FLOATING)
         return self._gradable
 
@@ -225,7 +233,8 @@ class Plan(Computation):
         key = keeps_outputs, *map(bool, edges)
         if (found := self._nodes.get(key)) is None:
             needs = _Needs((), {}) if self.linear else self._needs(key, numbers)
-            found = self._nodes[key] = named(PlanNode, self.node_name), *needs, self.learn(numbers)
+            shown = self.learn(numbers)[: self.by_products().start or None]
+            found = self._nodes[key] = named(PlanNode, self.node_name), *needs, shown
         node: PlanNode = found[0]()
         node.plan, node.edges, node.numbers = self, edges, numbers
         _, node.reads, node.parts, node.outputs = found
@@ -261,7 +270,7 @@ class Plan(Computation):
         return generic.derived[key]  # type: ignore[no-any-return]
 
     def _find_needs(self, keeps_outputs: bool, wanted: tuple[bool, ...], numbers: Sequence[Any]) -> _Needs:
-        """Of the outputs it may read those that PyTorch keeps."""
+        """Of the outputs it may read those that PyTorch keeps, and the by-products."""
 
         def backward(known: dict[int, jax.Array], cotangents: dict[int, jax.Array]) -> list[jax.Array]:
             return self._pull_back(wanted, cotangents, known, as_examples(numbers))
@@ -271,7 +280,7 @@ class Plan(Computation):
 
         count, outputs, gradable = len(self.specs), self.learn(numbers), self.gradable(numbers)
         kept = sorted(n for n in (self.saves or _NOTHING).outputs if keeps_outputs and n < len(outputs))
-        everything = [*range(count), *(count + n for n in kept)]
+        everything = [*range(count), *(count + n for n in (*kept, *self.by_products()))]
         try:
             with tracing_settings(), tracing_for(self.device):
                 jaxpr = jax.make_jaxpr(backward)(

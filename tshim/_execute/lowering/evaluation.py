@@ -12,7 +12,7 @@ from jax.extend.core import Literal, jaxprs_in_params
 from tshim._core.device import device
 from tshim._core.sizes import is_symbolic
 from tshim._execute.equations import ELEMENTWISE, bind, nested
-from tshim._execute.lowering import convolutions, orders, products, reductions, scatters, short_rows
+from tshim._execute.lowering import convolutions, orders, products, reductions, scatters, short_rows, sines
 from tshim._execute.lowering.values import LARGE, Value, isolating
 
 # The parameter that holds the body. The program's derivatives have been taken, so custom rules no longer matter.
@@ -28,6 +28,7 @@ _FORMS: dict[str, Callable[..., Value | None]] = {
     "dot_general": products.lowered,
     "scatter-add": scatters.lowered,
     **dict.fromkeys(short_rows.NAMES, short_rows.lowered),
+    **dict.fromkeys(sines.NAMES, sines.lowered),
 }
 # The primitives that have a rule for large operands.
 _SIZED = reductions.NAMES | {"transpose", *_FORMS}

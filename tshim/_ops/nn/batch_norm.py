@@ -90,7 +90,9 @@ _NATIVE = _OPTIONS | {"layout": _layout, "differentiable": (True, False, False, 
 _RUNNING = _PER_CHANNEL[2:]
 
 
-@kernel("batch_norm", **_OPTIONS, layout=_layout, writes=_RUNNING, node="NativeBatchNormBackward0")
+@kernel(
+    "batch_norm", **_OPTIONS, layout=_layout, writes=_RUNNING, has_by_products=True, node="NativeBatchNormBackward0"
+)
 def batch_norm(
     x: Array,
     /,
@@ -167,7 +169,13 @@ def _check_instances(call: Call) -> None:
     _check(call)
 
 
-@kernel("instance_norm", **_OPTIONS | {"check": _check_instances}, writes=_RUNNING, node="ViewBackward0")
+@kernel(
+    "instance_norm",
+    **_OPTIONS | {"check": _check_instances},
+    writes=_RUNNING,
+    has_by_products=True,
+    node="ViewBackward0",
+)
 def instance_norm(
     x: Array,
     /,

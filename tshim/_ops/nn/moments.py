@@ -8,8 +8,10 @@ import jax.numpy as jnp
 from jax import lax
 
 from tshim._core import dtypes
+from tshim._ops.by_products import kept
 from tshim._ops.helpers import Array
 from tshim._ops.multiplying import on_cpu
+from tshim._ops.slopes import with_slope
 
 
 class Moments(NamedTuple):
@@ -41,42 +43,37 @@ def _copies(count: int, *statistics: Array) -> list[tuple[Array, ...]]:
     return lax.optimization_barrier(copies) if on_cpu() else copies
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
-def _mean_square(x: Array, pivots: tuple[Array, Array], axes: tuple[int, ...]) -> Array:
-    """About a constant, of which one copy is for the derivative."""
-    return jnp.square(x - pivots[0]).mean(axes, keepdims=True)
-
-
-@_mean_square.defjvp
-def _mean_square_jvp(axes: tuple[int, ...], primals: Any, tangents: Any) -> tuple[Array, Array]:
-    x, pivots = primals
-    return _mean_square(x, pivots, axes), 2 * ((x - pivots[1]) * tangents[0]).mean(axes, keepdims=True)
-
-
 def moments(x: Array, axes: tuple[int, ...]) -> Moments:
-    mean = x.mean(axes, keepdims=True)
-    pivot, *others = (each for (each,) in _copies(3, lax.stop_gradient(mean)))
+    mean = kept(x.mean(axes, keepdims=True))
+    pivot, for_value, for_slope = (each for (each,) in _copies(3, mean))
+    mean_square = kept(jnp.square(lax.stop_gradient(x) - for_value).mean(axes, keepdims=True))
+    mean_square = with_slope(
+        lambda dx, x, c: 2 * ((x - c) * dx).mean(axes, keepdims=True), mean_square, x, x, for_slope
+    )
+    mean = with_slope(lambda dx: dx.mean(axes, keepdims=True), mean, x)
     drift = mean - pivot
-    return Moments(x - pivot, drift, mean, _mean_square(x, tuple(others), axes) - jnp.square(drift))
+    return Moments(x - pivot, drift, mean, mean_square - jnp.square(drift))
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(1, 2))
 def standardized(x: Array, axes: tuple[int, ...], eps: float) -> tuple[Array, Array]:
     """`(x - mean) * rstd` and `rstd`, for a scale that varies along the same axes."""
-    centred = x - x.mean(axes, keepdims=True)
-    rstd = lax.rsqrt(jnp.square(centred).mean(axes, keepdims=True) + eps)
-    return centred * rstd, rstd
+    mean = kept(x.mean(axes, keepdims=True))
+    variance = jnp.square(lax.stop_gradient(x) - mean).mean(axes, keepdims=True)
+    return _standardized(axes, x, mean, kept(lax.rsqrt(variance + eps)))
 
 
-@standardized.defjvp
-def _standardized_jvp(axes: tuple[int, ...], eps: float, primals: Any, tangents: Any) -> tuple[Any, Any]:
-    (x,), ((mean,),) = primals, _copies(1, primals[0].mean(axes, keepdims=True))
-    rstd = lax.rsqrt(jnp.square(x - mean).mean(axes, keepdims=True) + eps)
-    copies = _copies(2, mean, rstd)
-    (result, y), rstd = ((x - own_mean) * own_rstd for own_mean, own_rstd in copies), copies[1][1]
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _standardized(axes: tuple[int, ...], x: Array, mean: Array, rstd: Array) -> tuple[Array, Array]:
+    """The statistics are x's own, and so change with it."""
+    return (x - mean) * rstd, rstd
+
+
+@_standardized.defjvp
+def _standardized_jvp(axes: tuple[int, ...], primals: Any, tangents: Any) -> tuple[Any, Any]:
+    results, (y, rstd) = (_standardized(axes, primals[0], *copy) for copy in _copies(2, *primals[1:]))
     scaled = tangents[0] * rstd
     along = (y * scaled).mean(axes, keepdims=True)
-    return (result, rstd), (scaled - scaled.mean(axes, keepdims=True) - y * along, -rstd * along)
+    return results, (scaled - scaled.mean(axes, keepdims=True) - y * along, -rstd * along)
 
 
 def statistics_dtype(x: Array, *parameters: Array | None) -> Any:

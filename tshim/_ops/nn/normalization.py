@@ -44,6 +44,7 @@ def native_layer_norm(
 @kernel(
     "layer_norm",
     recomputes=True,
+    has_by_products=True,
     accepts=dtypes.FLOATS,
     node="NativeLayerNormBackward0",
     saves=("x", "weight", "bias"),
@@ -89,7 +90,7 @@ def _by_groups(x: Array, shape: Shape, groups: int, weight: Any, bias: Any, eps:
 _GROUPS = {"accepts": dtypes.FLOATS, "layout": layouts.channels_last_if_first}
 
 
-@kernel("group_norm", **_GROUPS, node="NativeGroupNormBackward0", saves=("x", "weight"))
+@kernel("group_norm", **_GROUPS, has_by_products=True, node="NativeGroupNormBackward0", saves=("x", "weight"))
 def group_norm(x: Array, /, num_groups: int, weight: Any, bias: Any, eps: float, cudnn_enabled: bool) -> Array:
     sizes.wrap_dim(1, x.ndim)
     return _by_groups(x, (*x.shape[:2], math.prod(x.shape[2:])), num_groups, weight, bias, eps)[0]

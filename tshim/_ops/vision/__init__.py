@@ -15,7 +15,6 @@ from tshim._ops.vision import (
     max_pooling,
     padding,
     rearranging,
-    slopes,
     upsampling,
     windows,
 )

@@ -6,7 +6,6 @@ by their flat position in the spatial dimensions.
 
 import functools
 import math
-import operator
 from typing import Any
 
 import jax.numpy as jnp
@@ -14,13 +13,14 @@ import numpy as np
 from jax import lax
 
 from tshim._core import dtypes
-from tshim._core.device import target
 from tshim._core.sizes import Shape, less
+from tshim._ops.by_products import kept
 from tshim._ops.helpers import Array, conformed, divide, index_dtype, require_within
+from tshim._ops.multiplying import on_cpu
+from tshim._ops.slopes import with_slope
 from tshim._ops.vision import formats
 from tshim._ops.vision.arguments import adaptive_size, check_image, per_axis, pooling_windows
 from tshim._ops.vision.average_pooling import adaptive_table, even_windows
-from tshim._ops.vision.slopes import with_slope
 from tshim._ops.vision.windows import Windows, counts, inner_axes, patches, take, taps
 from tshim._registry import kernel, layouts
 
@@ -56,7 +56,7 @@ def _spread(lengths: Shape, x: Array, places: Array, add: bool = True) -> Array:
 
 def _read_inside(rank: int, x: Array, places: Array) -> Array:
     """`_read`, with one 32-bit index for each element: XLA's CPU backend spends more on wider ones than on the sums."""
-    if type(x.size) is not int or not 0 < x.size < 2**31 or target().policy.platform != "cpu":
+    if type(x.size) is not int or not 0 < x.size < 2**31 or not on_cpu():
         return _read(rank, x, places)
     plane, planes = math.prod(x.shape[-rank:]), x.shape[:-rank]
     flat = jnp.where(places < plane, _positions((*planes, *(1,) * rank)) * plane + places, x.size)
@@ -64,18 +64,12 @@ def _read_inside(rank: int, x: Array, places: Array) -> Array:
     return lax.gather(x.ravel(), flat[..., None], along, (1,), mode="fill", fill_value=0)
 
 
-def _cells(x: Array, windows: Windows) -> list[Array]:
-    """`taps` of windows that lie side by side, in a form whose adjoint is a concatenation and not a sum of paddings."""
-    found = [patches(x, windows)]
-    for axis in inner_axes(len(windows)):
-        found = [part.squeeze(axis) for whole in found for part in jnp.split(whole, whole.shape[axis], axis)]
-    return found
-
-
 def _select(windows: Windows, x: Array, places: Array) -> Array:
     """`_read`, for windows that lie side by side. Positions count from 1 here, since padding is 0."""
-    pairs = zip(_cells(x, windows), _cells(_positions(x.shape[-len(windows) :]) + 1, windows), strict=True)
-    return functools.reduce(operator.add, [jnp.where(places + 1 == place, cell, 0) for cell, place in pairs])
+    inner, own = inner_axes(len(windows)), patches(_positions(x.shape[-len(windows) :]) + 1, windows)
+    # Fused with the reshape that follows it, the adjoint would divide to find each element.
+    cells = lax.optimization_barrier(patches(x, windows)) if on_cpu() else patches(x, windows)
+    return jnp.where(jnp.expand_dims(places + 1, inner) == own, cells, 0).sum(inner)
 
 
 def _winners_along(values: Array, places: Array, axis: int, nowhere: int) -> Pair:
@@ -112,7 +106,7 @@ def _pool(x: Array, windows: Windows) -> Pair:
         tiled = all(w.tiles and not (w.before or w.is_wide) for w in windows.values())
         tiled = tiled and not less(_FEW_CELLS, math.prod(w.size for w in windows.values()))
         slope = functools.partial(_select, windows) if tiled else functools.partial(_read_inside, rank)
-        values = with_slope(slope, values, x, places)
+        values = with_slope(slope, values, x, kept(places))
     return values, places.astype(index_dtype())
 
 
@@ -225,13 +219,14 @@ def _define(name: str, function: Any, rank: int, **options: Any) -> None:
     kernel(name.format(rank), **{"accepts": dtypes.FLOATS} | options)(functools.partial(function, rank))
 
 
+_VALUES_ALONE: dict[str, Any] = {"saves": ("x",), "has_by_products": True}
 _ONE_ROW: dict[str, Any] = {"node": "SqueezeBackward1", "layout": formats.like_input(1), "saves": ("x", 1)}
-_define("max_pool{}d", max_pool, 1, node="SqueezeBackward1", saves=("x",))
+_define("max_pool{}d", max_pool, 1, node="SqueezeBackward1", **_VALUES_ALONE)
 _define("max_pool{}d_with_indices", max_pool_with_indices, 1, accepts=dtypes.REALS, **_ONE_ROW)
 _define("adaptive_max_pool{}d", adaptive_max_pool, 1, **_ONE_ROW)
 for _rank, _layout in ((2, formats.like_input(2)), (3, formats.of_max_pool3d)):
     _node = f"MaxPool{_rank}DWithIndicesBackward0"
-    _define("max_pool{}d", max_pool, _rank, accepts=dtypes.REALS, layout=_layout, node=_node, saves=("x",))
+    _define("max_pool{}d", max_pool, _rank, accepts=dtypes.REALS, layout=_layout, node=_node, **_VALUES_ALONE)
     _define("max_pool{}d_with_indices", max_pool_with_indices, _rank, accepts=dtypes.REALS, layout=_layout)
     _define("max_pool{}d_with_indices_backward", max_pool_backward, _rank, layout=formats.like_input(_rank))
     _define("fractional_max_pool{}d", fractional_max_pool, _rank, constant=("random_samples",))

@@ -16,10 +16,10 @@ from tshim._core.sizes import Shape, equal, less
 from tshim._core.tensor import Tensor
 from tshim._ops.helpers import Array
 from tshim._ops.multiplying import on_cpu
+from tshim._ops.slopes import with_slope
 from tshim._ops.vision import filters
 from tshim._ops.vision.arguments import per_axis, scaled_length
 from tshim._ops.vision.filters import Axis, Table
-from tshim._ops.vision.slopes import with_slope
 from tshim._ops.vision.windows import take
 from tshim._registry import aten, composite, kernel, layouts
 
