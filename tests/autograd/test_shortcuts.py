@@ -51,6 +51,15 @@ def test_higher_derivatives_flow_through_by_products(function):
     assert torch.autograd.gradgradcheck(function, x, check_fwd_over_rev=True, fast_mode=True)
 
 
+@pytest.mark.parametrize("function", WITH_BY_PRODUCTS[::4])
+def test_by_products_do_not_excuse_an_overwritten_input(function):
+    x = torch.randn(3, 2, 5003, requires_grad=True).clone()
+    y = function(x)
+    x.zero_()
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        y.backward(torch.ones(y.shape))
+
+
 def test_relu_keeps_its_result_and_not_its_operand():
     x = torch.randn(7, requires_grad=True)
     hidden = x * 2

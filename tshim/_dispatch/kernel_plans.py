@@ -29,6 +29,7 @@ from tshim._registry import promotion, results
 from tshim._registry.definitions import Definition, Host, Kernel
 from tshim._registry.leaves import NAMESPACE, Applied, NumberSlot, Template, TensorSlot, map_slots, slots_in
 from tshim._registry.table import Entry
+from tshim._tape.node import version_of
 from tshim._tape.plan import Plan, Saves
 
 # `torch.add`, `x.add` and `x + y` share one plan, and so one compiled kernel.
@@ -91,7 +92,7 @@ def _recipe(
     def make(new: Sequence[Any]) -> KernelPlan:
         return kind(entry, source, *resizing.with_sizes(source, values, specs, new), place, count)
 
-    return Recipe((entry, place, count, key, kind), found, make)
+    return Recipe((entry, place, count, key, kind.__name__), found, make)
 
 
 def _device(definition: Kernel, options: dict[str, Any], specs: Sequence[Spec]) -> device:
@@ -293,6 +294,13 @@ class _KeepingPlan(KernelPlan):
 
     def by_products(self) -> range:
         return range(1, self.tree.num_leaves)
+
+    def _record(self, tensors: Sequence[Tensor], numbers: Sequence[Any], keeps_outputs: bool = False) -> list[Tensor]:
+        outputs = super()._record(tensors, numbers, keeps_outputs)
+        # PyTorch refuses an overwritten input, even where the by-products are all that the backward pass reads.
+        if (edge := outputs[0]._edge) is not None and 0 not in edge[0].reads:
+            edge[0].versions.append(version_of(tensors[0]))
+        return outputs
 
     def package(self, outputs: list[Tensor]) -> Any:
         return outputs[0]
