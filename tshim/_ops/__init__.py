@@ -4,6 +4,7 @@ from tshim._core.packages import upward
 from tshim._ops import (
     advanced_indexing,
     arithmetic,
+    by_products,
     compensated,
     copies,
     creation,
@@ -26,6 +27,7 @@ from tshim._ops import (
     reinterpret,
     semi_structured,
     slices,
+    slopes,
     special,
     spectral,
     views,
