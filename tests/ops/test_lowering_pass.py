@@ -7,10 +7,10 @@ import pytest
 from jax import lax
 
 from tshim._core.device import CPU
-from tshim._execute import lowering
+from tshim._execute import lowering, options
 from tshim._execute.lowering import convolutions, depthwise, evaluation, patches, products, reductions, scatters, values
 
-QUICK = {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False}
+QUICK = options.for_program(CPU, largest=1)
 
 
 @pytest.fixture(autouse=True)
