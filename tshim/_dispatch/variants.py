@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import itertools
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from tshim._core import formats
+from tshim._core.mistakes import warn
 from tshim._core.tensor import Tensor
 from tshim._core.trees import map_tensors
 from tshim._dispatch import views
@@ -58,7 +58,7 @@ def into(
         if target.shape != value.shape:
             if target.numel() != 0:
                 message = f"An output with one or more elements was resized, from {list(target.shape)}"
-                warnings.warn(f"{message} to {list(value.shape)}. Resize it to zero elements first.", stacklevel=4)
+                warn(f"{message} to {list(value.shape)}. Resize it to zero elements first.")
             target.resize_(value.shape).as_strided_(value.shape, value._spec.packed().strides)
             _check_out(entry.base, inputs, value, target, casts)  # grown, it may reach an input
         target.copy_(value)

@@ -73,6 +73,11 @@ class Definition:
         return found
 
 
+def warn_at_each_call(call: dict[str, Any], message: str) -> None:
+    """How a kernel's `check` warns. It runs once for all calls that are alike, so their plan repeats the message."""
+    call.setdefault("warnings", []).append(message)
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Kernel(Definition):
     """A pure function of arrays. Dtypes arrive as NumPy dtypes, and lists of numbers as tuples.

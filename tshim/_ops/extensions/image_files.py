@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ import numpy as np
 
 from tshim._core import dtypes
 from tshim._core.device import CPU, device
+from tshim._core.mistakes import warn
 from tshim._core.state import forbid_tracing
 from tshim._core.tensor import Tensor, from_host
 from tshim._ops.extensions import png
@@ -141,7 +141,7 @@ def decode_webp(encoded_data: Tensor, mode: int) -> Tensor:
 
     contents = _encoded(encoded_data, mode)
     if mode in (_GRAY, _GRAY_ALPHA):
-        warnings.warn("A WebP image is not converted to grayscale: the result has the file's channels.", stacklevel=2)
+        warn("A WebP image is not converted to grayscale: the result has the file's channels.")
     with _decoding("WebP"):
         image = WebPImageFile(io.BytesIO(contents))
         if image.is_animated:

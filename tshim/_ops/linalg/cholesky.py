@@ -13,7 +13,7 @@ from tshim._ops.linalg.common import (
     adjoint,
     check_square,
     check_system,
-    deprecated,
+    deprecation,
     diagonal,
     first_zero,
     identity_like,
@@ -26,6 +26,7 @@ from tshim._ops.linalg.common import (
 )
 from tshim._ops.linalg.solvers import SINGULAR
 from tshim._registry import aten, composite
+from tshim._registry.definitions import warn_at_each_call
 
 
 def _until_failure(a: Array) -> tuple[Array, Array]:
@@ -81,7 +82,7 @@ def linalg_cholesky(a: Tensor, /, upper: bool) -> Tensor:
     return aten.linalg_cholesky_ex(a, upper=upper, check_errors=True)[0]
 
 
-@lapack("cholesky", check=lambda call: deprecated("cholesky", "torch.linalg.cholesky"))
+@lapack("cholesky", check=lambda call: warn_at_each_call(call, deprecation("cholesky", "torch.linalg.cholesky")))
 def cholesky(a: Array, /, upper: bool) -> Array:
     return cholesky_ex(a, upper, True)[0]
 

@@ -1,7 +1,5 @@
 """What the linear algebra kernels share: checks, strides, and small matrix helpers."""
 
-import functools
-import warnings
 from collections.abc import Callable, Collection
 from typing import Any, TypeVar
 
@@ -50,13 +48,8 @@ def lapack(*names: str, by_columns: tuple[int, ...] = (0,), **options: Any) -> C
     return kernel(*names, **{"promote": Promote.SAME, "accepts": LAPACK_TYPES, "layout": layout, **options})
 
 
-@functools.cache
-def warn_once(message: str) -> None:
-    warnings.warn(message, UserWarning, stacklevel=2)
-
-
-def deprecated(name: str, replacement: str) -> None:
-    warn_once(f"torch.{name} is deprecated. Call {replacement} instead.")
+def deprecation(name: str, replacement: str) -> str:
+    return f"torch.{name} is deprecated. Call {replacement} instead."
 
 
 def check_matrix(name: str, a: Any) -> None:

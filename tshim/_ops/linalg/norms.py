@@ -4,8 +4,9 @@ import math
 from collections.abc import Sequence
 
 from tshim._core import dtypes, sizes
+from tshim._core.mistakes import warn
 from tshim._core.tensor import Tensor
-from tshim._ops.linalg.common import LAPACK_TYPES, check_matrix, check_square, deprecated
+from tshim._ops.linalg.common import LAPACK_TYPES, check_matrix, check_square, deprecation
 from tshim._registry import aten, composite
 from tshim._registry.promotion import promote_types
 
@@ -64,7 +65,7 @@ def norm(
 
 @composite("nuclear_norm")
 def nuclear_norm(a: Tensor, /, keepdim: bool, dim: Sequence[int] = (-2, -1)) -> Tensor:
-    deprecated("nuclear_norm", "torch.linalg.matrix_norm")
+    warn(deprecation("nuclear_norm", "torch.linalg.matrix_norm"))
     return matrix_norm(a, "nuc", dim, keepdim, None)
 
 

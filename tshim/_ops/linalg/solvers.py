@@ -13,7 +13,7 @@ from tshim._ops.linalg.common import (
     NOT_LAPACK,
     check_square,
     check_system,
-    deprecated,
+    deprecation,
     diagonal,
     first_zero,
     holds_vectors,
@@ -26,6 +26,7 @@ from tshim._ops.linalg.common import (
     solve_triangle,
 )
 from tshim._registry import aten, composite, kernel
+from tshim._registry.definitions import warn_at_each_call
 
 SINGULAR = "the matrix is singular: the diagonal element {1} is zero in its triangular factor"
 
@@ -109,7 +110,7 @@ def solve_triangular(a: Array, b: Array, /, upper: bool, left: bool, unitriangul
 @lapack(
     "triangular_solve",
     by_columns=(0, 1),
-    check=lambda call: deprecated("triangular_solve", "torch.linalg.solve_triangular"),
+    check=lambda call: warn_at_each_call(call, deprecation("triangular_solve", "torch.linalg.solve_triangular")),
 )
 def triangular_solve(b: Array, a: Array, /, upper: bool, transpose: bool, unitriangular: bool) -> tuple[Array, Array]:
     check_system("triangular_solve", a, b)

@@ -1,23 +1,24 @@
 """Operators whose result is, at each position, one of their operands."""
 
-import warnings
 from typing import Any
 
 import jax.numpy as jnp
 
 from tshim._core import dtypes
+from tshim._core.mistakes import warn
 from tshim._core.sizes import Shape, expands_to
 from tshim._core.spec import Spec
 from tshim._core.tensor import Tensor
 from tshim._ops.helpers import Array, Scalar
 from tshim._ops.pointwise.rules import ORDERED, exact, like, only_where, order_of_first, refusing, with_tangents
 from tshim._registry import aten, composite, layouts
+from tshim._registry.definitions import warn_at_each_call
 
 
 def _check_condition(call: dict[str, Any]) -> None:
     dtype = call["condition"].dtype
     if dtype is dtypes.uint8:
-        warnings.warn("where received a uint8 condition tensor, which is deprecated: use bool", stacklevel=2)
+        warn_at_each_call(call, "where received a uint8 condition tensor, which is deprecated: use bool")
     elif dtype is not dtypes.bool:
         raise RuntimeError(f"where expected condition to be a boolean tensor, but its dtype is {dtype}")
 
@@ -70,7 +71,7 @@ def masked_fill_(self: Tensor, mask: Tensor, value: Any) -> Tensor:
     if not expands_to(mask.shape, self.shape):
         raise RuntimeError(f"output with shape {[*self.shape]} doesn't match the mask's shape {[*mask.shape]}")
     if self._spec.expanded and mask.dtype is dtypes.bool:
-        warnings.warn("Use of masked_fill_ on expanded tensors is deprecated. Fill a clone().", stacklevel=2)
+        warn("Use of masked_fill_ on expanded tensors is deprecated. Fill a clone().")
         # An element that stands at several positions is filled if the mask picks any of them.
         repeated = [dim for dim, step in enumerate(self._spec.strides) if step == 0]
         mask = aten.any(aten.expand(mask, self.shape), repeated, True)

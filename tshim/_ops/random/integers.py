@@ -1,6 +1,5 @@
 """Random integers and permutations."""
 
-import warnings
 from typing import Any
 
 import ml_dtypes
@@ -10,6 +9,7 @@ from tshim._core import dtypes
 from tshim._core.casting import cast
 from tshim._core.device import CPU
 from tshim._core.generator import Generator
+from tshim._core.mistakes import warn
 from tshim._core.sizes import Shape, is_symbolic, less
 from tshim._core.spec import Spec
 from tshim._core.tensor import Tensor
@@ -70,7 +70,7 @@ def _between(spec: Spec, generator: Generator | None, low: int, high: int) -> Te
         if not least <= bound <= most:
             raise RuntimeError(f"{name} is out of bounds for {dtype}: {bound}")
     if dtype.is_floating_point and max(-low, high - 1) > _last_exact(dtype):
-        warnings.warn(f"random_: {dtype} does not hold every integer from {low} to {high - 1}", stacklevel=6)
+        warn(f"random_: {dtype} does not hold every integer from {low} to {high - 1}")
         low, high = _inwards(low, -1, dtype), _inwards(high, 1, dtype)
         if low >= high:
             raise RuntimeError(f"random_ expects 'from' to be less than 'to' once both are rounded to {dtype}")

@@ -1,13 +1,13 @@
 """Giving tensors more dimensions, and pairing up their elements."""
 
 import itertools
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from tshim._core import dtypes, sizes
+from tshim._core.mistakes import warn
 from tshim._core.tensor import Tensor, from_host
 from tshim._registry import aten, composite
 
@@ -38,7 +38,7 @@ def broadcast_tensors(tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
 @composite("meshgrid")
 def meshgrid(tensors: Sequence[Tensor], indexing: str | None = None) -> tuple[Tensor, ...]:
     if indexing is None:
-        warnings.warn("torch.meshgrid: pass the indexing argument. It is 'ij' when left out.", stacklevel=6)
+        warn("torch.meshgrid: pass the indexing argument. It is 'ij' when left out.")
     elif indexing not in ("ij", "xy"):
         raise RuntimeError(f"meshgrid: indexing must be 'xy' or 'ij', not {indexing!r}")
     if not tensors:

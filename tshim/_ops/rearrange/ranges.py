@@ -1,7 +1,6 @@
 """Evenly spaced values, and powers."""
 
 import math
-import warnings
 from typing import Any
 
 import jax.numpy as jnp
@@ -11,6 +10,7 @@ from jax import lax
 from tshim._core import dtypes
 from tshim._core.casting import cast, kind_of
 from tshim._core.device import resolve
+from tshim._core.mistakes import warn
 from tshim._core.sizes import less
 from tshim._core.spec import Spec
 from tshim._core.tensor import Tensor
@@ -91,7 +91,7 @@ def logspace(start: Scalar, end: Scalar, steps: int, base: Scalar, dtype: Any) -
 
 @composite("range")
 def inclusive_range(start: float, end: float, dtype: Any, device: Any, step: float = 1) -> Tensor:
-    warnings.warn("torch.range is deprecated, since it includes its end. Use torch.arange.", stacklevel=5)
+    warn("torch.range is deprecated, since it includes its end. Use torch.arange.")
     dtype = dtype or dtypes.get_default_dtype()
     if dtype not in dtypes.REALS:
         raise NotImplementedError(f"\"range\" not implemented for '{dtype.label}'")

@@ -7,9 +7,10 @@ import jax.numpy as jnp
 from tshim._core import dtypes, sizes, strides
 from tshim._core.sizes import Shape
 from tshim._ops.helpers import Array, require
-from tshim._ops.linalg.common import LAPACK_TYPES, warn_once
+from tshim._ops.linalg.common import LAPACK_TYPES
 from tshim._ops.spectral.fourier import BY_COUNT, BY_ROOT, UNSCALED, Kind, Signal, transform
 from tshim._registry import kernel
+from tshim._registry.definitions import warn_at_each_call
 
 _PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 _LEAST_OVERLAP = 1e-11
@@ -53,7 +54,9 @@ def _padded_for_centring(x: Array, amount: int, mode: str) -> Array:
 
 def _check_window(call: dict[str, Any]) -> None:
     if call["window"] is None:
-        warn_once("A window was not provided, so a rectangular one is used. Pass torch.ones(n_fft) to mean that.")
+        warn_at_each_call(
+            call, "A window was not provided, so a rectangular one is used. Pass torch.ones(n_fft) to mean that."
+        )
 
 
 def _check_stft(call: dict[str, Any]) -> None:
@@ -63,7 +66,9 @@ def _check_stft(call: dict[str, Any]) -> None:
     if x.ndim not in (1, 2) or x.dtype not in LAPACK_TYPES:
         raise RuntimeError(f"stft: expected a 1D or 2D tensor of 32-bit or 64-bit floating point or complex, not {x}")
     if call["return_complex"] is False:
-        warn_once("stft with return_complex=False is deprecated. Use torch.view_as_real on the complex result.")
+        warn_at_each_call(
+            call, "stft with return_complex=False is deprecated. Use torch.view_as_real on the complex result."
+        )
     _check_window(call)
 
 
@@ -119,6 +124,11 @@ def _check_istft(call: dict[str, Any]) -> None:
     if x.ndim not in (2, 3) or not x.dtype.is_complex or x.numel == 0:
         raise RuntimeError(f"istft requires a complex-valued input of 2 or 3 dimensions that is not empty, not {x}")
     _check_window(call)
+    n_fft, length = call["n_fft"], call["length"]
+    hop, _ = _framing("istft", n_fft, call["hop_length"], call["win_length"])
+    points = n_fft + hop * (x.shape[-1] - 1) - (n_fft // 2 if call["center"] else 0)
+    if length is not None and sizes.less(points, length):
+        warn_at_each_call(call, "istft: The length of signal is shorter than `length`, so zeros are added at its end.")
 
 
 @kernel("istft", check=_check_istft, node="DivBackward0")
@@ -157,6 +167,5 @@ def istft(
     message = "istft: window overlap add min: the windows leave some points of the signal with no weight"
     require(~(abs(envelope) < _LEAST_OVERLAP).any(), RuntimeError, message)
     if length is not None and length > envelope.size:
-        warn_once("istft: The length of signal is shorter than `length`, so zeros are added at its end.")
         return _pad_last(signal / envelope, 0, length - envelope.size)
     return signal / envelope
