@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
-from tshim._core import backends, dtypes, numerics
+from tshim._core import backends, dtypes, mistakes, numerics
 from tshim._core import precision as _precision
 from tshim._core.device import set_default_device
 from tshim._tensor import legacy_types
@@ -21,7 +21,7 @@ _POOL_SIZE = "PJRT_NPROC"
 # By processor: the word of Linux's `fenv_t` that controls subnormal numbers, and the bits that flush them.
 _FLUSH_BITS = {"x86_64": (7, 0x8040), "aarch64": (0, 1 << 24)}
 _chosen: dict[str, Any] = {"threads": None, "interop threads": _CORES}
-_chosen |= {"warn only": False, "autocast cache": True, "warn always": False}
+_chosen |= {"warn only": False, "autocast cache": True}
 
 
 def _pool_size() -> int:
@@ -150,12 +150,12 @@ def clear_autocast_cache() -> None:
 
 def is_warn_always_enabled() -> bool:
     """The value last given to `set_warn_always`."""
-    return _chosen["warn always"]
+    return mistakes.always
 
 
 def set_warn_always(b: bool, /) -> None:
-    """Only recorded: tshim gives no warning just once, and leaves repeats to Python's filters."""
-    _chosen["warn always"] = bool(b)
+    """Have operators repeat the warnings that they otherwise give once in a process."""
+    mistakes.always = bool(b)
 
 
 # Whether `linalg` and `fft` work on the CPU, and whether MKL and OpenMP do that work.

@@ -270,7 +270,7 @@ def _reduce_values(tensor: Tensor) -> tuple[Any, tuple[Any, ...]]:
     view: Any = tensor._offset, spec.shape, spec.strides, tensor.requires_grad, OrderedDict()
     flags = [{name: True for name in ("conj", "neg") if getattr(spec, name)}] if spec.conj or spec.neg else []
     if spec.dtype in STORAGE_NAMES:
-        return _rebuild_tensor_v2, (tensor._typed_storage(), *view, *flags)
+        return _rebuild_tensor_v2, (tensor.storage(), *view, *flags)
     return _rebuild_tensor_v3, (tensor.untyped_storage(), *view, spec.dtype, *flags)
 
 

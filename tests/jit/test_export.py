@@ -69,6 +69,13 @@ def test_stablehlo_is_narrowed_or_left_out_with_a_warning(saved, in_jax):
     assert load(file).module()(tshim.tensor([[1.0], [-1], [2]])).tolist() == [1, 2]
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_saving_does_not_repeat_an_operators_warning(saved, in_jax):
+    with pytest.warns(UserWarning, match="degrees of freedom"):
+        program = export(Calls(lambda x: x.var()), (tshim.ones(1),))
+    assert np.isnan(in_jax(saved(program))(np.ones(1, np.float32))[0])
+
+
 def test_gpt_in_jax_reports_an_index_out_of_range(example, saved, in_jax):
     model, ids = example("gpt")["GPT"](symbols=11, context=8, width=16, depth=1).eval(), tshim.randint(11, (3, 8))
     forward = in_jax(saved(export(model, (ids,), dynamic_shapes=({0: Dim("batch")},))))

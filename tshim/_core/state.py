@@ -44,6 +44,8 @@ class _State(threading.local):
         self.declared_sizes: set[int] = set()
         # Inside `export.export`, which runs the code eagerly while it records.
         self.exporting = False
+        # Inside `mistakes.muted`.
+        self.is_muted = False
         # Inside `implicit_replication`, where plain tensors are taken to be the same in every process.
         self.plain_is_replicated = False
         # Between a CUDA graph's `capture_begin` and `capture_end`.

@@ -16,7 +16,6 @@ import numpy as np
 from tshim._core import dtypes, formats, sizes, strides
 from tshim._core.casting import cast
 from tshim._core.device import CPU, META, device, resolve
-from tshim._core.mistakes import warn
 from tshim._core.sizes import Shape
 from tshim._core.spec import Spec
 from tshim._core.state import state
@@ -129,7 +128,7 @@ class KernelPlan(Plan):
         # A call with symbols for its changing sizes has been checked at its true ones.
         if definition.check is not None and state.hint is None:
             definition.check(self.call)
-        self._warnings: Sequence[str] = self.call.pop("warnings", ())
+        self._warnings = self.call.pop("warnings", ())
         schema = by_parameter(definition, source, source.schema.arguments)
         largest = max((spec.numel for spec in specs if type(spec.numel) is int), default=0)
         if definition.broadcasts:
@@ -254,8 +253,8 @@ class KernelPlan(Plan):
         return self._take(None, None, numbers)
 
     def _prepare(self, tensors: Sequence[Tensor], numbers: Sequence[Any]) -> Sequence[Any]:
-        for message in self._warnings:
-            warn(message)
+        for report, message in self._warnings:
+            report(message)
         picked = self.dynamic(numbers)
         for slot in self._bounded:
             _check_fits(numbers[slot.position], self._bound or self.learn(picked)[0].dtype)

@@ -73,9 +73,9 @@ class Definition:
         return found
 
 
-def warn_at_each_call(call: dict[str, Any], message: str) -> None:
-    """How a kernel's `check` warns. It runs once for all calls that are alike, so their plan repeats the message."""
-    call.setdefault("warnings", []).append(message)
+def at_each_call(call: dict[str, Any], report: Callable[[str], None], message: str) -> None:
+    """How a kernel's `check` warns. It runs once for all calls that are alike, so their plan does the reporting."""
+    call.setdefault("warnings", []).append((report, message))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

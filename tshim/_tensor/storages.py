@@ -16,7 +16,6 @@ from tshim._core.buffer import HostBuffer, Parts, PinnedBuffer
 from tshim._core.device import CPU, META, resolve
 from tshim._core.device import device as Device
 from tshim._core.formats import strided
-from tshim._core.mistakes import warn
 from tshim._core.naming import TorchNamed
 from tshim._core.packages import upward
 from tshim._core.spec import spec_of
@@ -191,7 +190,7 @@ class _StorageBase(metaclass=TorchNamed):
 
 
 def _cast_to(dtype: dtypes.dtype) -> Callable[[_StorageBase], TypedStorage]:
-    return lambda self: self._tensor().to(dtype, copy=True)._typed_storage()
+    return lambda self: self._tensor().to(dtype, copy=True).storage()
 
 
 _CASTS = {"byte": "uint8", "char": "int8", "complex_float": "complex64", "complex_double": "complex128"}
@@ -354,11 +353,9 @@ class _Storages:
         return untyped(self._storage)
 
     def storage(self: Any) -> TypedStorage:
-        warn("Tensor.storage() gives a TypedStorage, which is deprecated. Call untyped_storage() instead.")
-        return self._typed_storage()
-
-    def _typed_storage(self: Any) -> TypedStorage:
         return TypedStorage(wrap_storage=self.untyped_storage(), dtype=self.dtype)
+
+    _typed_storage = storage
 
     @property
     def _cdata(self) -> int:

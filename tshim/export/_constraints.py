@@ -8,6 +8,7 @@ from tshim._capture.graphs import replay
 from tshim._capture.graphs.graph import Graph
 from tshim._capture.graphs.program import RecordedModule
 from tshim._core.device import META
+from tshim._core.mistakes import muted
 from tshim._registry import aten
 from tshim.autograd.grad_mode import no_grad
 from tshim.export.dynamic_shapes import Dim
@@ -78,7 +79,7 @@ def check_free(program: RecordedModule, graph: Graph, symbol: str, places: list[
         for key, tensor in program._state_for(graph).items():
             values[key] = aten.empty_like(tensor, device=META)
         try:
-            with no_grad():
+            with no_grad(), muted():
                 replay.run(graph, values, META)
             return
         except (RuntimeError, IndexError, ValueError) as error:

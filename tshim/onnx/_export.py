@@ -14,6 +14,7 @@ from tshim._capture.graphs import replay
 from tshim._capture.graphs.capture import Example, home
 from tshim._capture.graphs.graph import every_node, map_leaves, refs_in
 from tshim._capture.graphs.program import RecordedModule
+from tshim._core.mistakes import muted
 from tshim._core.tensor import Tensor
 from tshim.export import ExportedProgram
 from tshim.jit._script import ScriptFunction
@@ -197,7 +198,8 @@ def _verify(program: ONNXProgram, conversion: Any) -> None:
     given = conversion.examples | conversion.state
     copies = {key: each.detach().clone() if isinstance(each, Tensor) else each for key, each in given.items()}
     leaves: list[Any] = []
-    map_leaves(replay.run(conversion.graph, copies, conversion.place)[0], leaves.append)
+    with muted():
+        map_leaves(replay.run(conversion.graph, copies, conversion.place)[0], leaves.append)
     expected = [tshim.as_tensor(each) for each in leaves if isinstance(each, (Tensor, int, float))]
     for found, wanted in zip(program._run(conversion.examples), expected, strict=True):
         tolerance = 1e-2 if wanted.element_size() == 2 else 1e-3

@@ -28,6 +28,7 @@ from tshim._capture.graphs.graph import Graph, Node, map_leaves
 from tshim._capture.tracing.pure import as_pure, poisoned
 from tshim._core import dtypes
 from tshim._core.device import CPU
+from tshim._core.mistakes import muted
 from tshim._core.sizes import is_symbolic, wrap_dims
 from tshim._core.spec import spec_of
 from tshim._core.state import state
@@ -191,7 +192,7 @@ def _export(graph: Graph, weights: Mapping[str, Tensor], shapes: Shapes, constra
         return first_that_holds(paths, [*(held[path] for path in weights), *arrays])
 
     scope = jax.export.SymbolicScope(constraints)
-    with jax.enable_x64(True), jax.default_matmul_precision("highest"), _without_tracebacks():
+    with jax.enable_x64(True), jax.default_matmul_precision("highest"), _without_tracebacks(), muted():
         held = {path: jax.ShapeDtypeStruct(each._spec.shape, each._spec.numpy) for path, each in weights.items()}
         passed = [
             jax.ShapeDtypeStruct(jax.export.symbolic_shape(", ".join(shape), scope=scope), each.dtype.numpy)  # type: ignore[union-attr]

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from tshim._core.mistakes import warn_once
 from tshim._core.tensor import Tensor
 from tshim._ops.helpers import Array
 from tshim._ops.linalg.common import (
@@ -26,7 +27,7 @@ from tshim._ops.linalg.common import (
 )
 from tshim._ops.linalg.solvers import SINGULAR
 from tshim._registry import aten, composite
-from tshim._registry.definitions import warn_at_each_call
+from tshim._registry.definitions import at_each_call
 
 
 def _until_failure(a: Array) -> tuple[Array, Array]:
@@ -82,7 +83,7 @@ def linalg_cholesky(a: Tensor, /, upper: bool) -> Tensor:
     return aten.linalg_cholesky_ex(a, upper=upper, check_errors=True)[0]
 
 
-@lapack("cholesky", check=lambda call: warn_at_each_call(call, deprecation("cholesky", "torch.linalg.cholesky")))
+@lapack("cholesky", check=lambda call: at_each_call(call, warn_once, deprecation("cholesky", "torch.linalg.cholesky")))
 def cholesky(a: Array, /, upper: bool) -> Array:
     return cholesky_ex(a, upper, True)[0]
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from tshim._core import dtypes
-from tshim._core.mistakes import warn
+from tshim._core.mistakes import warn_once
 from tshim._core.sizes import Shape
 from tshim._core.tensor import Tensor
 from tshim._ops.helpers import Array, require_within
@@ -92,7 +92,7 @@ def lu_factor(a: Tensor, /, pivot: bool) -> tuple[Tensor, ...]:
 
 @composite("_lu_with_info")
 def lu_with_info(a: Tensor, /, pivot: bool, check_errors: bool) -> tuple[Tensor, ...]:
-    warn(deprecation("lu", "torch.linalg.lu_factor or torch.linalg.lu_factor_ex"))
+    warn_once(deprecation("lu", "torch.linalg.lu_factor or torch.linalg.lu_factor_ex"))
     # PyTorch accepts a singular matrix here, whatever `check_errors` says.
     return tuple(aten.linalg_lu_factor_ex(a, pivot=pivot))
 
@@ -132,5 +132,5 @@ def linalg_lu_solve(packed: Array, pivots: Array, b: Array, /, left: bool, adjoi
 
 @composite("lu_solve")
 def lu_solve(b: Tensor, packed: Tensor, pivots: Tensor, /) -> Tensor:
-    warn(deprecation("lu_solve", "torch.linalg.lu_solve"))
+    warn_once(deprecation("lu_solve", "torch.linalg.lu_solve"))
     return aten.linalg_lu_solve(packed, pivots, b)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from tshim._core import dtypes, sizes
-from tshim._core.mistakes import warn
+from tshim._core.mistakes import warn_once
 from tshim._core.tensor import Tensor
 from tshim._ops.linalg.common import LAPACK_TYPES, check_matrix, check_square, deprecation
 from tshim._registry import aten, composite
@@ -65,7 +65,7 @@ def norm(
 
 @composite("nuclear_norm")
 def nuclear_norm(a: Tensor, /, keepdim: bool, dim: Sequence[int] = (-2, -1)) -> Tensor:
-    warn(deprecation("nuclear_norm", "torch.linalg.matrix_norm"))
+    warn_once(deprecation("nuclear_norm", "torch.linalg.matrix_norm"))
     return matrix_norm(a, "nuc", dim, keepdim, None)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import jax.numpy as jnp
 
 from tshim._core import dtypes, sizes
-from tshim._core.mistakes import warn
+from tshim._core.mistakes import warn_once
 from tshim._core.tensor import Tensor
 from tshim._ops.helpers import Array
 from tshim._ops.linalg.common import deprecation, refusing
@@ -108,7 +108,7 @@ def multi_dot(factors: list[Array], /) -> Array:
 
 @composite("chain_matmul")
 def chain_matmul(matrices: list[Tensor], /) -> Tensor:
-    warn(deprecation("chain_matmul", "torch.linalg.multi_dot"))
+    warn_once(deprecation("chain_matmul", "torch.linalg.multi_dot"))
     if not matrices or any(matrix.ndim != 2 for matrix in matrices):
         raise RuntimeError(
             f"chain_matmul(): expected one or more matrices, but got {[list(m.shape) for m in matrices]}"
@@ -175,5 +175,5 @@ def cross(a: Tensor, b: Tensor, /, dim: int | None) -> Tensor:
             raise RuntimeError(f"cross: no dimension of size 3 in input of shape {list(a.shape)}")
         dim = a.shape.index(3)
         if dim != a.ndim - 1:
-            warn("torch.cross without `dim` is deprecated: it takes the first dimension of size 3, not the last.")
+            warn_once("torch.cross without `dim` is deprecated: it takes the first dimension of size 3, not the last.")
     return aten.linalg_cross(a, b, dim=dim)

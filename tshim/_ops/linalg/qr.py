@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from tshim._core.mistakes import warn
+from tshim._core.mistakes import warn_once
 from tshim._core.tensor import Tensor
 from tshim._ops.helpers import Array
 from tshim._ops.linalg.common import (
@@ -36,7 +36,7 @@ def linalg_qr(a: Array, /, mode: str) -> tuple[Array, Array]:
 
 @composite("qr")
 def qr(a: Tensor, /, some: bool) -> tuple[Tensor, ...]:
-    warn(deprecation("qr", "torch.linalg.qr"))
+    warn_once(deprecation("qr", "torch.linalg.qr"))
     return tuple(aten.linalg_qr(a, "reduced" if some else "complete"))
 
 

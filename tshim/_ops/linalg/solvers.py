@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import jax
 
 from tshim._core import sizes
+from tshim._core.mistakes import warn_once
 from tshim._core.tensor import Tensor
 from tshim._ops.helpers import Array
 from tshim._ops.linalg import lu
@@ -26,7 +27,7 @@ from tshim._ops.linalg.common import (
     solve_triangle,
 )
 from tshim._registry import aten, composite, kernel
-from tshim._registry.definitions import warn_at_each_call
+from tshim._registry.definitions import at_each_call
 
 SINGULAR = "the matrix is singular: the diagonal element {1} is zero in its triangular factor"
 
@@ -110,7 +111,7 @@ def solve_triangular(a: Array, b: Array, /, upper: bool, left: bool, unitriangul
 @lapack(
     "triangular_solve",
     by_columns=(0, 1),
-    check=lambda call: warn_at_each_call(call, deprecation("triangular_solve", "torch.linalg.solve_triangular")),
+    check=lambda call: at_each_call(call, warn_once, deprecation("triangular_solve", "torch.linalg.solve_triangular")),
 )
 def triangular_solve(b: Array, a: Array, /, upper: bool, transpose: bool, unitriangular: bool) -> tuple[Array, Array]:
     check_system("triangular_solve", a, b)

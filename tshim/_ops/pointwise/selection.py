@@ -5,20 +5,20 @@ from typing import Any
 import jax.numpy as jnp
 
 from tshim._core import dtypes
-from tshim._core.mistakes import warn
+from tshim._core.mistakes import warn, warn_once
 from tshim._core.sizes import Shape, expands_to
 from tshim._core.spec import Spec
 from tshim._core.tensor import Tensor
 from tshim._ops.helpers import Array, Scalar
 from tshim._ops.pointwise.rules import ORDERED, exact, like, only_where, order_of_first, refusing, with_tangents
 from tshim._registry import aten, composite, layouts
-from tshim._registry.definitions import warn_at_each_call
+from tshim._registry.definitions import at_each_call
 
 
 def _check_condition(call: dict[str, Any]) -> None:
     dtype = call["condition"].dtype
     if dtype is dtypes.uint8:
-        warn_at_each_call(call, "where received a uint8 condition tensor, which is deprecated: use bool")
+        at_each_call(call, warn_once, "where received a uint8 condition tensor, which is deprecated: use bool")
     elif dtype is not dtypes.bool:
         raise RuntimeError(f"where expected condition to be a boolean tensor, but its dtype is {dtype}")
 

@@ -8,11 +8,12 @@ import numpy as np
 
 from tshim._core import dtypes, sizes
 from tshim._core.casting import kind_of
+from tshim._core.mistakes import warn
 from tshim._ops.helpers import Array, axes_of, divide, require
 from tshim._ops.reduction.common import WHOLE, Axes, Dims, as_rows, averaged, count_over, refusing
 from tshim._ops.reduction.norms import root, squared
 from tshim._registry import Promote, kernel
-from tshim._registry.definitions import warn_at_each_call
+from tshim._registry.definitions import at_each_call
 
 _NO_FREEDOM = "{}(): degrees of freedom is <= 0: the correction is not less than the number of values."
 
@@ -30,7 +31,7 @@ def _options(name: str, node: str) -> dict[str, Any]:
             raise RuntimeError(f"{name}(): the correction must be a real number, not {correction}")
         count = count_over(x.shape, axes_of(call.get("dim"), x.ndim))
         if not sizes.is_symbolic(count) and count <= _correction(call.get("unbiased", True), correction):
-            warn_at_each_call(call, _NO_FREEDOM.format(name))
+            at_each_call(call, warn, _NO_FREEDOM.format(name))
 
     saves = ("x", 0) if name.startswith("std") else ("x",)
     return {"check": check, "opmath": True, "static": ("correction",), "node": node, "saves": saves}
@@ -94,7 +95,7 @@ def _check_cov(call: dict[str, Any]) -> None:
             raise RuntimeError(f"cov(): expected {name} to have {kind} dtype, not {weights.dtype}")
     weighted = call.get("fweights") is not None or call.get("aweights") is not None
     if not weighted and x.shape[:-1] != (0,) and not sizes.less(call.get("correction", 1), observations):
-        warn_at_each_call(call, _NO_FREEDOM.format("cov"))
+        at_each_call(call, warn, _NO_FREEDOM.format("cov"))
 
 
 def _covariance(x: Array, correction: int, fweights: Array, aweights: Array) -> Array:

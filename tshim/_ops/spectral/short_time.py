@@ -5,12 +5,13 @@ from typing import Any
 import jax.numpy as jnp
 
 from tshim._core import dtypes, sizes, strides
+from tshim._core.mistakes import warn_once
 from tshim._core.sizes import Shape
 from tshim._ops.helpers import Array, require
 from tshim._ops.linalg.common import LAPACK_TYPES
 from tshim._ops.spectral.fourier import BY_COUNT, BY_ROOT, UNSCALED, Kind, Signal, transform
 from tshim._registry import kernel
-from tshim._registry.definitions import warn_at_each_call
+from tshim._registry.definitions import at_each_call
 
 _PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 _LEAST_OVERLAP = 1e-11
@@ -54,8 +55,10 @@ def _padded_for_centring(x: Array, amount: int, mode: str) -> Array:
 
 def _check_window(call: dict[str, Any]) -> None:
     if call["window"] is None:
-        warn_at_each_call(
-            call, "A window was not provided, so a rectangular one is used. Pass torch.ones(n_fft) to mean that."
+        at_each_call(
+            call,
+            warn_once,
+            "A window was not provided, so a rectangular one is used. Pass torch.ones(n_fft) to mean that.",
         )
 
 
@@ -66,8 +69,10 @@ def _check_stft(call: dict[str, Any]) -> None:
     if x.ndim not in (1, 2) or x.dtype not in LAPACK_TYPES:
         raise RuntimeError(f"stft: expected a 1D or 2D tensor of 32-bit or 64-bit floating point or complex, not {x}")
     if call["return_complex"] is False:
-        warn_at_each_call(
-            call, "stft with return_complex=False is deprecated. Use torch.view_as_real on the complex result."
+        at_each_call(
+            call,
+            warn_once,
+            "stft with return_complex=False is deprecated. Use torch.view_as_real on the complex result.",
         )
     _check_window(call)
 
@@ -119,16 +124,30 @@ def _overlap_add(frames: Array, hop: int) -> Array:
     return total.at[..., _positions(count, hop, n_fft)].add(frames)
 
 
+def _is_onesided(frequencies: int, n_fft: int, onesided: bool | None) -> bool:
+    """Whether the spectra lack their mirrored half. Raises if their size says otherwise."""
+    onesided = frequencies != n_fft if onesided is None else onesided
+    bins = n_fft // 2 + 1 if onesided else n_fft
+    if frequencies != bins:
+        raise RuntimeError(f"istft: expected {bins} frequencies for n_fft={n_fft}, but got {frequencies}")
+    return onesided
+
+
 def _check_istft(call: dict[str, Any]) -> None:
     x = call["x"]
     if x.ndim not in (2, 3) or not x.dtype.is_complex or x.numel == 0:
         raise RuntimeError(f"istft requires a complex-valued input of 2 or 3 dimensions that is not empty, not {x}")
     _check_window(call)
     n_fft, length = call["n_fft"], call["length"]
-    hop, _ = _framing("istft", n_fft, call["hop_length"], call["win_length"])
+    hop, width = _framing("istft", n_fft, call["hop_length"], call["win_length"])
+    if hop > width:
+        raise RuntimeError(f"istft: expected 0 < hop_length <= win_length, but got {hop} and {width}")
+    _is_onesided(x.shape[-2], n_fft, call["onesided"])
     points = n_fft + hop * (x.shape[-1] - 1) - (n_fft // 2 if call["center"] else 0)
     if length is not None and sizes.less(points, length):
-        warn_at_each_call(call, "istft: The length of signal is shorter than `length`, so zeros are added at its end.")
+        at_each_call(
+            call, warn_once, "istft: The length of signal is shorter than `length`, so zeros are added at its end."
+        )
 
 
 @kernel("istft", check=_check_istft, node="DivBackward0")
@@ -146,12 +165,7 @@ def istft(
     return_complex: bool,
 ) -> Array:
     hop, width = _framing("istft", n_fft, hop_length, win_length)
-    if hop > width:
-        raise RuntimeError(f"istft: expected 0 < hop_length <= win_length, but got {hop} and {width}")
-    onesided = x.shape[-2] != n_fft if onesided is None else onesided
-    bins = n_fft // 2 + 1 if onesided else n_fft
-    if x.shape[-2] != bins:
-        raise RuntimeError(f"istft: expected {bins} frequencies for n_fft={n_fft}, but got {x.shape[-2]}")
+    onesided = _is_onesided(x.shape[-2], n_fft, onesided)
     window = _centred("istft", window, width, n_fft, x.real.dtype)
     if onesided if return_complex else jnp.iscomplexobj(window):
         raise RuntimeError("istft: a complex window needs return_complex=True, and that needs a two-sided input")
